@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from uw_restore_core import Restorer
 from uw_restore_core.cli import app
+from uw_restore_core.model import load_model
 from uw_restore_ros.settings import Settings
 from uw_restore_training import loop
 from uw_restore_training.export import load_network
@@ -56,13 +57,17 @@ def test_recipes_mean_what_they_meant(release):
         assert holds(load_recipe(f"recipes/{name}").model_dump(), then), name
 
 
-def test_a_checkpoint_resumes_with_its_bank_and_ends_as_it_would_have(release):
+@pytest.mark.parametrize("upgraded", [False, True], ids=["same start", "start replaced by today's model"])
+def test_a_checkpoint_resumes_with_its_bank_and_ends_as_it_would_have(release, upgraded):
+    if upgraded:
+        Path("retinex.onnx").write_bytes(load_model("retinex").content)
     AcceleratorState._reset_state(reset_partial_state=True)
     write_training_data(Path())
     saved, metadata = load_tensors(Path("checkpoint.safetensors"), "checkpoint")
     assert int(metadata["step"]) == CHECKPOINT_STEP and saved["bank.scores"].isfinite().any()
     finished = loop.train(load_recipe("recipe.yaml"), Path(), Path())
     assert (load_tensors(Path("checkpoint.safetensors"), "checkpoint")[0]["bank.scores"] >= saved["bank.scores"]).all()
+    assert json.loads(load_model(finished).metadata["recipe"])["network"]["start_from"] == "retinex.onnx"
     restored = Restorer(finished, "onnxruntime")(release.results["frame"])
     assert np.abs(restored - release.results["finished_run"].astype(int)).max() <= 1
 

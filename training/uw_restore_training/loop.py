@@ -51,7 +51,8 @@ def build_method(recipe: Recipe, data_root: Path) -> Method[Any]:
 def train(recipe: Recipe, data_root: Path, folder: Path, checkpoint_seconds: float = 60) -> Path | None:
     """Train, or go on from the checkpoint in ``folder``. The main process returns the result's path."""
     saved, first_step = _read_checkpoint(folder / CHECKPOINT, recipe)
-    method = build_method(recipe, data_root)
+    method = build_method(_as_saved(recipe, saved) if saved else recipe, data_root)
+    method.recipe = recipe
     _ = method.data.validation  # A faulty file should stop the run now, not at the first review.
     stepper = Stepper(method)
     if saved:
@@ -122,6 +123,12 @@ def _read_checkpoint(path: Path, recipe: Recipe) -> tuple[dict[str, Tensor], int
             "build on that run, export it and set network.start_from."
         )
     return tensors, int(metadata["step"])
+
+
+def _as_saved(recipe: Recipe, saved: dict[str, Tensor]) -> Recipe:
+    """The checkpoint decides the network: since the run began, an upgrade may have replaced its ``start_from``."""
+    network = recipe.network.model_copy(update={"start_from": None, "revision": revision_of(saved)})
+    return recipe.model_copy(update={"network": network})
 
 
 def _resume(state: dict[str, Tensor], saved: dict[str, Tensor], folder: Path) -> None:
