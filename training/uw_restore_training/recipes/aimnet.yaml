@@ -1,4 +1,4 @@
-# The shipped aimnet, second stage: Semi-UIR in full, from the result of aimnet_pairs.
+# The teacher of the shipped aimnet and retinex, second stage: Semi-UIR on divers' photos, from aimnet_pairs.
 version: 1
 method: semi_uir
 seed: 1

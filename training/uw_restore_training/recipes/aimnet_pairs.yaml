@@ -1,4 +1,4 @@
-# The shipped aimnet, first stage: pairs alone. Semi-UIR's unsupervised weight is near zero this early anyway.
+# The teacher, first stage: pairs alone. Semi-UIR's unsupervised weight is near zero this early anyway.
 # The Retinex-UNet lends its encoder and its matrix head; AIM-Net itself starts from scratch.
 version: 1
 method: supervised

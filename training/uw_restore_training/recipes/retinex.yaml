@@ -14,5 +14,5 @@ data:
 augment: {rotate: true, water: 0.1, glints: 0.03, air: 0.18, lamps: 0.01, tints: 0.04, darkness: 0.08, grey: 0.01, intrusions: 0.3}
 optimiser: {name: muon, steps: 1300, learning_rate: 1.2e-3, warmup_steps: 50, weight_decay: 0.2, ema: 0.997}
 supervised: {l1: 0, psnr: 0.01}
-distillation: {teacher: aimnet, images: [unlabeled], lamp_lit: [robot/deep/train], weight: 0.3}
+distillation: {teacher: runs/aimnet/model.onnx, images: [unlabeled], lamp_lit: [robot/deep/train], weight: 0.3}
 consistency: {weight: 0.005, lamps: 0.003}

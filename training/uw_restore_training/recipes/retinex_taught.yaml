@@ -1,4 +1,4 @@
-# The shipped retinex, second stage. Its own labels let the student fade to a flat picture, so aimnet's lead it.
+# The shipped retinex, second stage. Its own labels let the student fade to a flat picture, so a teacher's lead it.
 version: 1
 method: supervised
 seed: 1
@@ -14,5 +14,5 @@ data:
 augment: {rotate: true, water: 0.1, glints: 0.03, air: 0.11, lamps: 0.01, tints: 0.04, darkness: 0.08, grey: 0.01, intrusions: 0.3}
 optimiser: {name: muon, steps: 4500, learning_rate: 1.5e-3, warmup_steps: 50, weight_decay: 0.2, ema: 0.997}
 supervised: {l1: 0, psnr: 0.01}
-distillation: {teacher: aimnet, images: [unlabeled], lamp_lit: [robot/deep/train], weight: 0.3}
+distillation: {teacher: runs/aimnet/model.onnx, images: [unlabeled], lamp_lit: [robot/deep/train], weight: 0.3}
 consistency: {weight: 0.03, lamps: 0.004}
