@@ -2,8 +2,8 @@
 # docs/robot-picture.md gives the scores at these values. Anything not set here keeps its default.
 /**:
   ros__parameters:
-    # Trained for lamps, darkness and overlays, on a GPU too. For commercial work, use open.
-    model: retinex
+    # AIM-Net on a GPU, retinex on a CPU. For commercial work, use open.
+    model: auto
     # Shows gates, lines and buoys, while the scene keeps its shading and noise stays low.
     clarity: 0.5
     # Colour follows the scene within half a second, and flickers less than the camera's.

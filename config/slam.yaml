@@ -2,8 +2,8 @@
 # Subscribe them to restored/image_mono. docs/robot-picture.md gives the scores at these values.
 /**:
   ros__parameters:
-    # Trained for lamps, darkness and overlays, on a GPU too. For commercial work, use open.
-    model: retinex
+    # AIM-Net on a GPU, retinex on a CPU. For commercial work, use open.
+    model: auto
     # The most tags found and corners tracked, and light that no longer depends on the place in the frame.
     clarity: 1.0
     # Trackers assume that brightness holds from one frame to the next.

@@ -32,6 +32,14 @@ def test_a_scene_loses_its_cast_and_gains_contrast(restorer):
     assert restored.mean(2).std() > 1.3 * raw.mean(2).std()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_gripper_entering_the_frame_hardly_moves_the_scene(restorer, seed):
+    raw = render_scene(640, 360, seed=seed)
+    gripping = raw.copy()
+    gripping[280:, 260:380] = (255, 120, 10)
+    assert np.abs(restorer(gripping).astype(int) - restorer(raw))[:260].mean() < 5
+
+
 @pytest.mark.parametrize("size", [(1, 1), (2, 1), (1, 4001), (5003, 1), (129, 127), (1001, 333)])
 def test_any_size_comes_back_the_same_size(retinex, size):
     raw = render_scene(*size)

@@ -24,6 +24,12 @@ def test_the_shipped_file_and_the_reference_list_every_default():
     assert {name: yaml.safe_load(documented[name]) for name in defaults} == defaults
 
 
+@pytest.mark.parametrize(("name", "clarity"), [("pilot", 0.5), ("slam", 1.0)])
+def test_a_preset_differs_from_the_defaults_as_its_scores_assume(name, clarity):
+    preset = yaml.safe_load((CONFIG / f"{name}.yaml").read_text())["/**"]["ros__parameters"]
+    assert Settings(**preset) == Settings(clarity=clarity)
+
+
 @pytest.mark.parametrize(
     ("name", "typed", "meant"),
     [
