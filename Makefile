@@ -49,23 +49,23 @@ test-oldest: $(OLDEST_VENV)/ready
 # The core's tests on an emulated Jetson with parked cores, installed as on a robot.
 test-arm: $(ARM_VENV)/ready
 	$(ARM_VENV)/bin/python -c 'import os; assert (os.uname().machine, os.cpu_count()) == ("aarch64", 8)'
-	$(ARM_VENV)/bin/python -c 'from uw_restore_core import fused; assert fused.available()'
+	$(ARM_VENV)/bin/python -c 'from uw_restore_core.rendering import fused; assert fused.available()'
 	PATH="$(ORIN)/bin:$$PATH" $(ARM_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),$(ARM_TESTS))
 
-$(DEMO_VENV)/ready: setup.py uw_restore_core/fused.c requirements/ros-wheels.txt
+$(DEMO_VENV)/ready: setup.py uw_restore_core/rendering/fused.c requirements/ros-wheels.txt
 	$(PYTHON) -m venv $(DEMO_VENV)
 	$(DEMO_VENV)/bin/pip install --quiet --editable . --requirement requirements/ros-wheels.txt
 	touch $@
 
 # pyiqa brings a second OpenCV, which overwrites the first. One is put back: version 4, since cv-bridge needs it.
-$(VENV)/ready: setup.py uw_restore_core/fused.c requirements/dev.txt requirements/ros-wheels.txt
+$(VENV)/ready: setup.py uw_restore_core/rendering/fused.c requirements/dev.txt requirements/ros-wheels.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-compile --editable ".[train,iqa,yolo,rtx,test]" --requirement requirements/dev.txt
 	$(VENV)/bin/pip uninstall --quiet --yes opencv-python opencv-python-headless
 	$(VENV)/bin/pip install --quiet --no-deps "opencv-python-headless<5"
 	touch $@
 
-$(OLDEST_VENV)/ready: setup.py uw_restore_core/fused.c $(wildcard requirements/*.txt)
+$(OLDEST_VENV)/ready: setup.py uw_restore_core/rendering/fused.c $(wildcard requirements/*.txt)
 	$(OLDEST_PYTHON) -m venv $(OLDEST_VENV)
 	$(OLDEST_VENV)/bin/pip install --quiet --requirement requirements/oldest.txt
 	$(MAKE) robot PYTHON=$(OLDEST_PYTHON) ROBOT_VENV=$(OLDEST_VENV) CUDA=12
@@ -79,7 +79,7 @@ $(ARM_VENV)/robot: .ci/pretend-orin $(wildcard requirements/*.txt)
 	PIP_COMPILE=0 $(MAKE) robot PYTHON=$(ORIN)/bin/python ROBOT_VENV=$(ARM_VENV)
 	touch $@
 
-$(ARM_VENV)/ready: $(ARM_VENV)/robot setup.py uw_restore_core/fused.c
+$(ARM_VENV)/ready: $(ARM_VENV)/robot setup.py uw_restore_core/rendering/fused.c
 	CC=$(ORIN)/bin/cc LDSHARED="$(ORIN)/bin/cc -shared" \
 		$(ARM_VENV)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

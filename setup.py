@@ -64,7 +64,9 @@ setup(
     },
     # Plain C loaded through ctypes. Without a compiler the install goes on and the core uses NumPy.
     ext_modules=[
-        Extension("uw_restore_core._fused", ["uw_restore_core/fused.c"], extra_compile_args=["-O3"], optional=True)
+        Extension(
+            "uw_restore_core._fused", ["uw_restore_core/rendering/fused.c"], extra_compile_args=["-O3"], optional=True
+        )
     ],
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),

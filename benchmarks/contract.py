@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 import typer
 
-from uw_restore_core.correction import IDENTITY_MATRIX, Correction, apply_plain
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction, apply_plain
 from uw_restore_training.data.folders import find_pairs, read_image
 
 

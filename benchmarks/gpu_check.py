@@ -21,14 +21,14 @@ import numpy as np
 
 from uw_restore_core import RestoreError, Stream
 from uw_restore_core.atomic import atomic_path
-from uw_restore_core.chain import Chain
+from uw_restore_core.backends.model import INPUT_NAME, OUTPUT_NAMES, SHIPPED_MODELS, Model, load_model
 from uw_restore_core.gpu.agreement import REQUIRED_DB, measure_agreement
 from uw_restore_core.gpu.device import Device, Gpu, find_gpu
 from uw_restore_core.gpu.engine import load_tensorrt
 from uw_restore_core.gpu.graph import deployed_graph
 from uw_restore_core.gpu.pipeline import BindNetwork, Pipeline, tensor_shapes
-from uw_restore_core.model import INPUT_NAME, OUTPUT_NAMES, SHIPPED_MODELS, Model, load_model
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture.chain import Chain
 from uw_restore_core.stream import DEFAULT_SMOOTHING
 
 FORMAT_VERSION = 1

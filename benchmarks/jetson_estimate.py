@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import onnx
 
+from uw_restore_core.backends.model import SHIPPED_MODELS, load_model
 from uw_restore_core.gpu.graph import deployed_graph, tensor_types
-from uw_restore_core.model import SHIPPED_MODELS, load_model
 
 
 @dataclass(frozen=True)

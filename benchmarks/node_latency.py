@@ -12,7 +12,7 @@ import numpy as np
 
 from uw_restore_core import RestoreError
 from uw_restore_core.atomic import atomic_path
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.demo.delivery import measure_delivery
 
 SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4k": (3840, 2160)}

@@ -18,7 +18,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from uw_restore_core import RestoreError
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.demo.delivery import CAMERA_TOPIC
 from uw_restore_ros.demo.rig import (
     ENHANCE_NODE,

@@ -21,8 +21,8 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from uw_restore_core.frames import Array
-from uw_restore_core.pixels import encode_compressed
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.pixels import encode_compressed
+from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.videos.reader import Picture
 from uw_restore_tools.videos.writer import create_video
 

@@ -22,8 +22,8 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.scene import render_scene
-from uw_restore_core.video_codec import open_encoder, to_picture
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.media.video_codec import open_encoder, to_picture
 from uw_restore_tools.relay.recorder import add_h264_stream
 
 HOST, RATE, SCREEN = "127.0.0.1", 30, (160, 90)

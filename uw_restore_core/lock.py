@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from uw_restore_core.atomic import atomic_path
-from uw_restore_core.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 
 _FIELD_SIZE, _FIELD_BLUR, _MOST_FIELD_GAIN = 32, 1.5, 6.0
 _LARGEST_FILE = 2**24

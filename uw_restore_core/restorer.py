@@ -8,11 +8,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from uw_restore_core.backends import open_backend
-from uw_restore_core.chain import Chain
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_frame
 from uw_restore_core.lock import LampField, Lock, MatrixFit, apply_matrix
-from uw_restore_core.mask import Mask
+from uw_restore_core.picture.chain import Chain
+from uw_restore_core.picture.mask import Mask
 from uw_restore_core.stream import DEFAULT_SMOOTHING, Stream, check_clarity, check_lock, check_strength
 
 _NO_FRAMES = "There are no frames to fit a colour matrix to. Pass at least one."

@@ -3,10 +3,10 @@
 import math
 from numbers import Real
 
-from uw_restore_core.chain import Chain
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_frame
 from uw_restore_core.lock import Lock, MatrixFit
+from uw_restore_core.picture.chain import Chain
 
 DEFAULT_SMOOTHING = 0.2
 

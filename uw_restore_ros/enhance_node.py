@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from uw_restore_core.allocator import keep_freed_frames
+from uw_restore_core.live.allocator import keep_freed_frames
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _WORKER_STOP_SECONDS = 2.0

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
 
-from uw_restore_core.pixels import encode_compressed
+from uw_restore_core.media.pixels import encode_compressed
 
 
 def image_message(rgb: np.ndarray, header: Any) -> Image:

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uw_restore_core import RestoreError, Restorer, Stream
-from uw_restore_core.backlog import MOST_UNDECODED, UNDECODED_SECONDS, Backlog
-from uw_restore_core.correction import IDENTITY_MATRIX
 from uw_restore_core.frames import Array
+from uw_restore_core.live.backlog import MOST_UNDECODED, UNDECODED_SECONDS, Backlog
+from uw_restore_core.live.supervisor import Supervisor, reason
 from uw_restore_core.lock import Lock
-from uw_restore_core.pixels import Quirks, decode_compressed, decode_image
-from uw_restore_core.supervisor import Supervisor, reason
-from uw_restore_core.video_codec import RgbConverter, VideoDecoder, codec_of, format_of
+from uw_restore_core.media.pixels import Quirks, decode_compressed, decode_image
+from uw_restore_core.media.video_codec import RgbConverter, VideoDecoder, codec_of, format_of
+from uw_restore_core.picture.correction import IDENTITY_MATRIX
 from uw_restore_ros.health import WINDOW_SECONDS, Condition, Health, Level
 from uw_restore_ros.lock_file import LockFile
 from uw_restore_ros.settings import Settings

@@ -15,11 +15,11 @@ from pathlib import Path
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends import open_backend
+from uw_restore_core.backends.model import SHIPPED_MODELS
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.gpu.agreement import REQUIRED_DB, measure_agreement
-from uw_restore_core.model import SHIPPED_MODELS
 from uw_restore_tools.bench.subjects import backends_that_run, stream_on
 from uw_restore_tools.bench.timing import SIZES, measure, rendered_frames, resized
 from uw_restore_tools.checkup import Finding, ask, examine

@@ -15,13 +15,14 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from uw_restore_core import __version__, fused
+from uw_restore_core import __version__
 from uw_restore_core.backends import find_tensorrt, open_backend
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
+from uw_restore_core.backends.runtime import load_onnxruntime, parked_cores
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.gpu.agreement import REQUIRED_DB, measure_agreement
 from uw_restore_core.gpu.cache import cache_folder
-from uw_restore_core.runtime import load_onnxruntime, parked_cores
+from uw_restore_core.rendering import fused
 
 _JETSON_RELEASE = Path("/etc/nv_tegra_release")
 _RECEIVE_BUFFER = Path("/proc/sys/net/core/rmem_max")

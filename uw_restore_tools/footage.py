@@ -7,7 +7,7 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.sample_depth import to_8_bits
+from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_tools.batch import say
 from uw_restore_tools.photos.photo import read_photo
 from uw_restore_tools.planning import files_under, is_bag_file, is_photo, is_video, require_existing

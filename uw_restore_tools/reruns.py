@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from uw_restore_core.backends.model import model_path
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.model import model_path
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batch import Job, say
 from uw_restore_tools.origin import Origin, Settings, file_digest, opening_digest, read_origin

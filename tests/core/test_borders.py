@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from uw_restore_core import Restorer
-from uw_restore_core.borders import NO_BORDERS, BorderWatch, find_borders
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture.borders import NO_BORDERS, BorderWatch, find_borders
 
 
 @pytest.fixture(scope="module")

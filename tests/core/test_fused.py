@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from uw_restore_core import fused
-from uw_restore_core.correction import Correction, apply_plain
 from uw_restore_core.frames import shrink
+from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.rendering import fused
 
 pytestmark = pytest.mark.skipif(not fused.available(), reason="uw_restore was installed without a C compiler")
 

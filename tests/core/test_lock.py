@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from uw_restore_core import Lock, RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 LAMP = 0.3 + 0.8 * np.exp(-((np.hypot(np.arange(240) - 130, np.arange(180)[:, None] - 90) / 90) ** 2))[..., None]
 FLOOR = np.hstack([np.roll(render_scene(480, 180, index % 2), 45 * index, axis=0) for index in range(4)])

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 FRAME = render_scene(320, 180)
 SCENE = np.ones((180, 320), bool)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.model import SHIPPED_MODELS, load_model, model_path
-from uw_restore_core.scene import render_scene
+from uw_restore_core.backends.model import SHIPPED_MODELS, load_model, model_path
+from uw_restore_core.media.reef import render_scene
 
 onnx = pytest.importorskip("onnx", reason="these tests write model files with the onnx package")
 

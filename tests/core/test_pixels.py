@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 import pytest
 
-from uw_restore_core import RestoreError, pixels
-from uw_restore_core.pixels import (
+from uw_restore_core import RestoreError
+from uw_restore_core.media import pixels
+from uw_restore_core.media.pixels import (
     FrameError,
     Quirks,
     decode_compressed,

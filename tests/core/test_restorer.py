@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 
 @pytest.fixture(scope="module", params=["retinex", "aimnet"])
@@ -191,7 +191,7 @@ FORKING = """
 import multiprocessing, os, pickle, sys
 import numpy as np
 from uw_restore_core import Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 frame = render_scene(1280, 720)
 for model in ("retinex", "aimnet"):

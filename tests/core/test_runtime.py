@@ -1,6 +1,7 @@
 import pytest
 
-from uw_restore_core import RestoreError, runtime
+from uw_restore_core import RestoreError
+from uw_restore_core.backends import runtime
 
 
 @pytest.fixture

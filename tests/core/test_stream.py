@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 
 @pytest.fixture(scope="module")

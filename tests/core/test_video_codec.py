@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import pytest
 
-from uw_restore_core import nal_units
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.video_codec import (
+from uw_restore_core.media import nal_units
+from uw_restore_core.media.video_codec import (
     H264,
     H265,
     RgbConverter,

@@ -13,9 +13,9 @@ import pytest
 from typer.testing import CliRunner
 
 from uw_restore_core import RestoreError, Restorer
+from uw_restore_core.backends.model import SHIPPED_MODELS, model_path
 from uw_restore_core.gpu.cache import cache_folder
-from uw_restore_core.model import SHIPPED_MODELS, model_path
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_tools import bug_report, checkup
 from uw_restore_tools.cli import app
 

@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import pytest
 
+from uw_restore_core.backends.model import SHIPPED_MODELS, load_model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.gpu.agreement import REQUIRED_DB, measure_agreement
-from uw_restore_core.model import SHIPPED_MODELS, load_model
 
 onnx = pytest.importorskip("onnx", reason="needs onnx (the test extra)")
 

@@ -16,10 +16,10 @@ import pytest
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.backends import onnxruntime_cuda, require_gpu_libraries
+from uw_restore_core.backends.model import SHIPPED_MODELS, model_path
 from uw_restore_core.gpu.agreement import psnr
 from uw_restore_core.gpu.cache import cache_folder
-from uw_restore_core.model import SHIPPED_MODELS, model_path
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 SCENE = render_scene(321, 241, seed=3)
 

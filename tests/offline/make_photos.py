@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import ExifTags, Image
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 SCENE = render_scene(97, 64)
 DEEP_SCENE = SCENE.astype(np.uint16) * 256 + np.random.default_rng(0).integers(0, 256, SCENE.shape, np.uint16)

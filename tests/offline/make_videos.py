@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from av.video.reformatter import Colorspace
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 SCENE = render_scene(160, 96)
 STEADY = [40 * index for index in range(12)]

@@ -12,7 +12,7 @@ import pytest
 from mcap.writer import Writer as McapWriter
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.footage import iter_frames
 
 from .make_bags import (

@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from uw_restore_core import RestoreError
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.footage import iter_frames
 from uw_restore_tools.photos.photo import read_photo
 

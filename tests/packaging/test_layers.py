@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-FORWARDER = ROOT / "uw_restore_core/cli.py"
 
 
 def nodes(folder, leave_out=None):
-    paths = [path for path in (ROOT / folder).rglob("*.py") if path != FORWARDER and path.parent.name != leave_out]
+    paths = [path for path in (ROOT / folder).rglob("*.py") if path.parent.name != leave_out]
     assert paths
     return [(path.name, node) for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
 
@@ -24,7 +23,7 @@ def imported(node):
 @pytest.mark.parametrize(
     ("folder", "leave_out", "forbidden"),
     [
-        ("uw_restore_core", None, ("uw_restore_tools", "uw_restore_ros", "uw_restore_training", "uw_restore_core.cli")),
+        ("uw_restore_core", None, ("uw_restore_tools", "uw_restore_ros", "uw_restore_training")),
         ("uw_restore_core", None, ("rclpy", "rich", "torch", "typer")),
         ("uw_restore_tools", None, ("uw_restore_ros", "uw_restore_training", "rclpy", "torch")),
         ("uw_restore_ros", "demo", ("uw_restore_tools", "uw_restore_training", "uw_restore_ros.demo")),

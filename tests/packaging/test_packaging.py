@@ -15,7 +15,7 @@ import cv2
 import pytest
 from packaging.requirements import Requirement
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("uw_restore_core", "uw_restore_tools", "uw_restore_ros", "training/uw_restore_training")

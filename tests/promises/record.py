@@ -31,7 +31,7 @@ def write_training_data(folder):
     import numpy as np
     from PIL import Image
 
-    from uw_restore_core.scene import render_scene
+    from uw_restore_core.media.reef import render_scene
 
     for index in range(4):
         raw = render_scene(48, 32, index)
@@ -63,7 +63,7 @@ def record(checkout, folder):
     from PIL import Image
 
     from uw_restore_core import Restorer
-    from uw_restore_core.scene import render_scene
+    from uw_restore_core.media.reef import render_scene
     from uw_restore_ros.settings import Settings
     from uw_restore_training import loop
     from uw_restore_training.export import export_model
@@ -77,7 +77,7 @@ def record(checkout, folder):
     surface = runpy.run_path(str(Path(__file__).with_name("surface.py")))
     described = {
         "python": surface["python_members"](),
-        "commands": surface["commands"](import_module("uw_restore_core.cli").app, "uw-restore"),
+        "commands": surface["commands"](import_module("uw_restore_tools.cli").app, "uw-restore"),
         "training_commands": surface["commands"](import_module("uw_restore_training.cli").app, "uw-restore-train"),
         "launch": surface["launch_arguments"](checkout),
         "parameters": asdict(Settings()),
@@ -113,7 +113,7 @@ def record(checkout, folder):
 
     Image.fromarray(frame).save("frame.png")
     lock = ["enhance", "frame.png", "locked.png", "--lock", str(folder / "lock.json")]
-    subprocess.run([sys.executable, "-m", "uw_restore_core.cli", *lock], check=True)
+    subprocess.run([sys.executable, "-m", "uw_restore_tools", *lock], check=True)
     results["lock"] = np.array(Image.open("locked.png"))
 
     np.savez_compressed(folder / "results.npz", **results)

@@ -10,7 +10,7 @@ import av
 import numpy as np
 import pytest
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros import sharing
 from uw_restore_ros.settings import Settings
 
@@ -29,7 +29,7 @@ def test_python_members_keep_their_arguments_and_defaults(release):
 @pytest.mark.parametrize(
     ("module", "name", "key"),
     [
-        ("uw_restore_core.cli", "uw-restore", "commands"),
+        ("uw_restore_tools.cli", "uw-restore", "commands"),
         ("uw_restore_training.cli", "uw-restore-train", "training_commands"),
     ],
 )
@@ -63,12 +63,12 @@ def test_the_correction_topic_keeps_its_layout():
     ("arguments", "status"),
     [(["whole.mkv"], 0), (["absent.png"], 1), (["whole.mkv", "--no-such-flag"], 2), (["cut.mkv"], 3)],
 )
-def test_exit_statuses_through_the_first_releases_module(tmp_path, arguments, status):
+def test_exit_statuses(tmp_path, arguments, status):
     with av.open(str(tmp_path / "whole.mkv"), "w") as video:
         stream = video.add_stream("mjpeg", 10, width=64, height=48, pix_fmt="yuvj420p")
         for number in range(40):
             video.mux(stream.encode(av.VideoFrame.from_ndarray(render_scene(64, 48, time=number / 10))))
     whole = (tmp_path / "whole.mkv").read_bytes()
     (tmp_path / "cut.mkv").write_bytes(whole[: len(whole) // 2])
-    command = [sys.executable, "-m", "uw_restore_core.cli", "enhance", *arguments, "out.mp4"]
+    command = [sys.executable, "-m", "uw_restore_tools", "enhance", *arguments, "out.mp4"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == status

@@ -13,9 +13,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from uw_restore_core import Restorer
-from uw_restore_core.cli import app
-from uw_restore_core.model import load_model
+from uw_restore_core.backends.model import load_model
 from uw_restore_ros.settings import Settings
+from uw_restore_tools.cli import app
 from uw_restore_training import loop
 from uw_restore_training.export import load_network
 from uw_restore_training.networks.diffusion import DiffusionPrior

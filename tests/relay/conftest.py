@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import av
 import pytest
 
-from uw_restore_core.video_codec import H264, RgbConverter, VideoDecoder
+from uw_restore_core.media.video_codec import H264, RgbConverter, VideoDecoder
 from uw_restore_tools.relay.rtp import Depacketiser
 
 RIG = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/relay_rig.py")))

@@ -17,10 +17,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from uw_restore_core import RestoreError, Restorer, nal_units
+from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.lock import Lock
-from uw_restore_core.scene import render_scene
-from uw_restore_core.video_codec import H264, VideoEncoder
+from uw_restore_core.media import nal_units
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.media.video_codec import H264, VideoEncoder
 from uw_restore_tools.cli import app
 from uw_restore_tools.relay.rtp import Packetiser
 

@@ -17,7 +17,7 @@ class Bench:
     def __init__(self, stack):
         from diagnostic_msgs.msg import DiagnosticArray
 
-        from uw_restore_core.scene import render_scene
+        from uw_restore_core.media.reef import render_scene
         from uw_restore_ros.demo.rig import spinning_node
 
         self.namespace = next(_namespaces)
@@ -96,7 +96,7 @@ class Bench:
 
     def restored(self, camera, received, message=None):
         """Likewise, but past any raw frames that a slow start lets through."""
-        from uw_restore_core.pixels import decode_image
+        from uw_restore_core.media.pixels import decode_image
 
         raw = decode_image(message or self.frame()).tobytes()
         return self.wait(lambda: (out := self.round_trip(camera, received, message)).data.tobytes() != raw and out)

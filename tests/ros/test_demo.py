@@ -5,7 +5,7 @@ import sys
 import cv2
 import pytest
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed; `make test` brings rclpy")
 

@@ -18,8 +18,8 @@ MAKE_WEIGHTS = (
 @pytest.mark.skipif(not importlib.util.find_spec("ultralytics"), reason="the optional Ultralytics is not installed")
 @pytest.mark.skipif(not importlib.util.find_spec("cv_bridge"), reason="cv_bridge is not installed")
 def test_the_detector_annotates_restored_frames(bench, tmp_path):
-    from uw_restore_core.pixels import decode_image
-    from uw_restore_core.scene import render_scene
+    from uw_restore_core.media.pixels import decode_image
+    from uw_restore_core.media.reef import render_scene
     from uw_restore_ros.demo.rig import ros_arguments
 
     offline = {**os.environ, "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path)}

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from uw_restore_core import Restorer
-from uw_restore_core.pixels import decode_image
+from uw_restore_core.media.pixels import decode_image
 from uw_restore_ros.dds import profile_variable
 
 # Not `launch`: the checkout's own folder of that name imports as an empty package.

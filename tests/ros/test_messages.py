@@ -9,7 +9,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from uw_restore_core.pixels import decode_image
+from uw_restore_core.media.pixels import decode_image
 from uw_restore_ros.messages import image_message
 
 

@@ -15,8 +15,8 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from uw_restore_core import Restorer
-from uw_restore_core.pixels import decode_compressed, decode_image
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.pixels import decode_compressed, decode_image
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.messages import compressed_message, nanoseconds
 
 ORANGE = (200, 120, 40)

@@ -11,7 +11,7 @@ from rcl_interfaces.srv import DescribeParameters, GetParameters
 from typer.testing import CliRunner
 
 from uw_restore_core import Restorer
-from uw_restore_core.pixels import decode_image
+from uw_restore_core.media.pixels import decode_image
 from uw_restore_ros.messages import nanoseconds
 from uw_restore_tools.cli import app
 

@@ -13,9 +13,9 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from sensor_msgs.msg import CompressedImage
 
 from uw_restore_core import Restorer
-from uw_restore_core.pixels import decode_image
-from uw_restore_core.scene import render_scene
-from uw_restore_core.video_codec import VideoEncoder, codec_of
+from uw_restore_core.media.pixels import decode_image
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.media.video_codec import VideoEncoder, codec_of
 
 SCENES = [render_scene(160, 120) for _ in range(2)]
 SCENES[1][90:] //= 3  # Too small a change for the encoder to take for a cut.

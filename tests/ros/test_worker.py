@@ -12,10 +12,11 @@ import cv2
 import numpy as np
 import pytest
 
-from uw_restore_core import RestoreError, Stream, backlog, supervisor
-from uw_restore_core.correction import IDENTITY_MATRIX
+from uw_restore_core import RestoreError, Stream
+from uw_restore_core.live import backlog, supervisor
 from uw_restore_core.lock import Lock
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture.correction import IDENTITY_MATRIX
 from uw_restore_ros import sharing, worker
 from uw_restore_ros.health import Health, Level
 from uw_restore_ros.settings import Settings

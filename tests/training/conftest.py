@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 

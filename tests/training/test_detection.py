@@ -13,7 +13,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training.detection.commands import compare_detector, restore_dataset
 from uw_restore_training.detection.comparison import summarise
 from uw_restore_training.detection.dataset import label_path, read_dataset

@@ -9,7 +9,7 @@ from skimage.color import rgb2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training.data.folders import read_image
 from uw_restore_training.evaluation import analyses, metrics, monotonicity
 

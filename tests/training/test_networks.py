@@ -5,8 +5,8 @@ import torch
 import torchvision
 
 from uw_restore_core import Restorer
-from uw_restore_core.model import SHIPPED_MODELS
-from uw_restore_core.scene import render_scene
+from uw_restore_core.backends.model import SHIPPED_MODELS
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training.data.folders import to_batch, to_pictures
 from uw_restore_training.export import export_model, load_network
 from uw_restore_training.methods.supervised import build_network

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from uw_restore_core.model import load_model
+from uw_restore_core.backends.model import load_model
 from uw_restore_training.recipe import Recipe, load_recipe
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from uw_restore_core import RestoreError
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training import loop
 from uw_restore_training.data.folders import to_batch
 from uw_restore_training.methods.supervised import build_network

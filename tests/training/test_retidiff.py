@@ -5,7 +5,7 @@ import torch
 from diffusers import AutoencoderKL
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training import loop, losses
 from uw_restore_training.networks.diffusion import DiffusionPrior
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from uw_restore_core import RestoreError
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training.evaluation.robot import RobotTests, Subject
 
 LAMP = 0.35 + 0.8 * np.exp(-((np.hypot(np.arange(320) - 160, np.arange(240)[:, None] - 120) / 110) ** 2))[..., None]

@@ -11,9 +11,9 @@ import torch
 
 from uw_restore_core import Restorer
 from uw_restore_core.atomic import atomic_path
+from uw_restore_core.backends.model import Model, load_model
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.model import Model, load_model
 from uw_restore_training.data.augment import change_water, jitter_colour
 from uw_restore_training.data.folders import squash, to_batch, to_pictures
 from uw_restore_training.evaluation import metrics

@@ -11,8 +11,8 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from uw_restore_core.atomic import atomic_path
+from uw_restore_core.backends.model import FORMAT_VERSION, INPUT_NAME, METADATA_PREFIX, OUTPUT_NAMES, load_model
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.model import FORMAT_VERSION, INPUT_NAME, METADATA_PREFIX, OUTPUT_NAMES, load_model
 from uw_restore_training.networks import ARCHITECTURES, revision_of
 from uw_restore_training.networks.prediction import Corrector
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from uw_restore_core.backends import onnxruntime_cuda
 from uw_restore_core.backends.base import Backend
+from uw_restore_core.backends.model import load_model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.model import load_model
 
 if TYPE_CHECKING:
     from uw_restore_core.gpu.device import Gpu

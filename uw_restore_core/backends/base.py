@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from uw_restore_core.correction import Correction
+from uw_restore_core.backends.model import Model
 from uw_restore_core.frames import Array
-from uw_restore_core.model import Model
+from uw_restore_core.picture.correction import Correction
 
 
 class Backend(Protocol):

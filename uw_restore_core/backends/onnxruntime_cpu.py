@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from uw_restore_core import fused
-from uw_restore_core.correction import Correction, apply_plain
+from uw_restore_core.backends.model import INPUT_NAME, OUTPUT_NAMES, Model
+from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.model import INPUT_NAME, OUTPUT_NAMES, Model
-from uw_restore_core.runtime import cpu_session, session_options
+from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.rendering import fused
 
 # Bytes of weights times thumbnail pixels. In a network of under a millisecond, threads cost more than they save.
 _WORK_WORTH_THREADS = 10**10

@@ -3,8 +3,8 @@
 from typing import Any
 
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
+from uw_restore_core.backends.runtime import load_onnxruntime, session_options
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.runtime import load_onnxruntime, session_options
 
 _PROVIDER = "CUDAExecutionProvider"
 _REMEDY = "Check `nvidia-smi`, and that onnxruntime-gpu was built for this CUDA and cuDNN."

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
-from uw_restore_core.correction import Correction
+from uw_restore_core.backends.model import Model
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.gpu import graph
@@ -19,7 +19,7 @@ from uw_restore_core.gpu.cache import CacheEntry
 from uw_restore_core.gpu.device import Device, Gpu, find_gpu
 from uw_restore_core.gpu.engine import BuildError, TensorRT, UnloadableEngineError, load_tensorrt
 from uw_restore_core.gpu.pipeline import Pipeline
-from uw_restore_core.model import Model
+from uw_restore_core.picture.correction import Correction
 
 log = logging.getLogger("uw_restore")
 _owner_state = threading.local()

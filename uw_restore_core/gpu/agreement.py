@@ -6,12 +6,12 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from uw_restore_core.backends.model import Model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
-from uw_restore_core.correction import Correction, apply_plain
 from uw_restore_core.frames import Array, shrink
-from uw_restore_core.guards import guard
-from uw_restore_core.model import Model
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.picture.guards import guard
 
 REQUIRED_DB = 40.0
 

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from uw_restore_core.model import Model
-from uw_restore_core.runtime import cpu_session, load_onnxruntime, session_options
+from uw_restore_core.backends.model import Model
+from uw_restore_core.backends.runtime import cpu_session, load_onnxruntime, session_options
 
 REVISION = 2
 """Part of the engine cache's key. Raise it when a model would give a different graph or engine."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from uw_restore_core.correction import Correction
+from uw_restore_core.backends.model import INPUT_NAME, OUTPUT_NAMES, Model
 from uw_restore_core.frames import Array
 from uw_restore_core.gpu.device import Buffer, Device
-from uw_restore_core.model import INPUT_NAME, OUTPUT_NAMES, Model
+from uw_restore_core.picture.correction import Correction
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from uw_restore_core import RestoreError
 from uw_restore_core.atomic import atomic_path
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.demo.delivery import measure_delivery
 from uw_restore_tools.footage import iter_frames
 

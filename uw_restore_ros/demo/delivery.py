@@ -14,7 +14,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from uw_restore_core import RestoreError
-from uw_restore_core.pixels import decode_image
+from uw_restore_core.media.pixels import decode_image
 from uw_restore_ros.demo import rig
 from uw_restore_ros.messages import image_message, nanoseconds
 

@@ -20,7 +20,7 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
 from uw_restore_core import RestoreError
-from uw_restore_core.allocator import keep_freed_frames
+from uw_restore_core.live.allocator import keep_freed_frames
 from uw_restore_ros.dds import PROFILE_VARIABLES, profile_variable
 
 ENHANCE_NODE = (sys.executable, "-m", "uw_restore_ros.enhance_node")

@@ -11,8 +11,8 @@ from typing import Any
 from PIL import Image
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.pixels import FrameError, is_camera_encoding, is_depth_format
-from uw_restore_core.video_codec import format_of
+from uw_restore_core.media.pixels import FrameError, is_camera_encoding, is_depth_format
+from uw_restore_core.media.video_codec import format_of
 from uw_restore_tools.bags.messages import SERIALIZATIONS, parse, to_rgb, video_codec
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import (

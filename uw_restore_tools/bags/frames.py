@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from uw_restore_core.frames import Array
-from uw_restore_core.pixels import FrameError, Quirks
-from uw_restore_core.video_codec import DecodedFrame, RgbConverter, VideoDecoder
+from uw_restore_core.media.pixels import FrameError, Quirks
+from uw_restore_core.media.video_codec import DecodedFrame, RgbConverter, VideoDecoder
 from uw_restore_tools.bags.messages import parse, stamp, to_rgb, video_codec
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import PICTURES, Message, Record, StorageFile

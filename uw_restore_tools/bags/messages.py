@@ -9,8 +9,8 @@ import numpy as np
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from uw_restore_core.frames import Array
-from uw_restore_core.pixels import FrameError, Quirks, decode_compressed, decode_image, encode_compressed
-from uw_restore_core.video_codec import EncodedPacket, codec_of, format_of, restored_format
+from uw_restore_core.media.pixels import FrameError, Quirks, decode_compressed, decode_image, encode_compressed
+from uw_restore_core.media.video_codec import EncodedPacket, codec_of, format_of, restored_format
 from uw_restore_tools.bags.records import COMPRESSED_VIDEO, FFMPEG_PACKET, IMAGE, Message, Topic
 
 SERIALIZATIONS = ("cdr", "ros1")

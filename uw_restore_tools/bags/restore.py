@@ -8,8 +8,8 @@ from fractions import Fraction
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.pixels import FrameError
-from uw_restore_core.video_codec import VideoEncoder
+from uw_restore_core.media.pixels import FrameError
+from uw_restore_core.media.video_codec import VideoEncoder
 from uw_restore_tools.bags.cameras import Camera, Contents, choose_cameras, look_through, name_outputs
 from uw_restore_tools.bags.frames import Frame, FrameReader, Run
 from uw_restore_tools.bags.messages import parse, serialize, stamp, with_header_of, with_packet, with_pixels

@@ -12,9 +12,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from uw_restore_core import fused
 from uw_restore_core.atomic import atomic_path
-from uw_restore_core.runtime import load_onnxruntime
+from uw_restore_core.backends.runtime import load_onnxruntime
+from uw_restore_core.rendering import fused
 from uw_restore_tools.bench.subjects import CLASSICAL, FLOOR
 from uw_restore_tools.bench.timing import Timing
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from uw_restore_core.backends import find_tensorrt, open_backend
 from uw_restore_core.backends.base import Backend
-from uw_restore_core.chain import Chain
-from uw_restore_core.correction import Correction
+from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.mask import Mask
-from uw_restore_core.runtime import cpu_session, session_options
+from uw_restore_core.picture.chain import Chain
+from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.mask import Mask
 from uw_restore_core.stream import DEFAULT_SMOOTHING, Stream
 
 CLASSICAL, FLOOR = "grey world + CLAHE", "floor: one matrix"

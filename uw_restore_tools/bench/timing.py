@@ -16,7 +16,7 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.scene import render_scene
+from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.bench.subjects import SUBJECTS, Subject
 
 SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4k": (3840, 2160)}

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from uw_restore_core.backends.model import SHIPPED_MODELS, load_model, model_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_size
-from uw_restore_core.mask import Mask
-from uw_restore_core.model import SHIPPED_MODELS, load_model, model_path
+from uw_restore_core.picture.mask import Mask
 from uw_restore_core.stream import check_clarity
 from uw_restore_tools.bench.subjects import backends_that_run
 from uw_restore_tools.bench.timing import DISTINCT_FRAMES, SIZES, Timing, rendered_frames, resized, time_subject

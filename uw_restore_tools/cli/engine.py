@@ -7,8 +7,8 @@ import typer
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends import require_gpu_libraries
+from uw_restore_core.backends.model import load_model, model_path
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.model import load_model, model_path
 from uw_restore_tools.cli.command import ModelOption
 
 

@@ -52,7 +52,7 @@ def relay(
     ] = None,
 ) -> None:
     """Restore live video on its way to QGroundControl or another RTP viewer. Ctrl-C ends it."""
-    from uw_restore_core.allocator import keep_freed_frames
+    from uw_restore_core.live.allocator import keep_freed_frames
     from uw_restore_core.lock import Lock
     from uw_restore_tools.batch import EXIT_FAILED, EXIT_SALVAGED, say
     from uw_restore_tools.relay.address import UdpAddress

@@ -20,7 +20,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_size
-from uw_restore_core.sample_depth import bits_needed, to_8_bits, to_full_range
+from uw_restore_core.media.sample_depth import bits_needed, to_8_bits, to_full_range
 from uw_restore_tools.photos import jpeg_segments, tiff, tiff_samples, xmp
 from uw_restore_tools.planning import PHOTO_FORMATS
 

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_size
-from uw_restore_core.sample_depth import to_full_range
+from uw_restore_core.media.sample_depth import to_full_range
 from uw_restore_tools.photos.tiff import assemble
 
 _Tag = ExifTags.Base

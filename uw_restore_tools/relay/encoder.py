@@ -11,7 +11,7 @@ import av
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.video_codec import open_encoder, to_picture
+from uw_restore_core.media.video_codec import open_encoder, to_picture
 
 logger = logging.getLogger("uw_restore")
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import av
 
 from uw_restore_core import RestoreError, Restorer, Stream
-from uw_restore_core.backlog import MOST_UNDECODED, UNDECODED_SECONDS, Backlog
 from uw_restore_core.frames import Array, split_view
-from uw_restore_core.supervisor import Supervisor
-from uw_restore_core.video_codec import H264, RgbConverter, VideoDecoder
+from uw_restore_core.live.backlog import MOST_UNDECODED, UNDECODED_SECONDS, Backlog
+from uw_restore_core.live.supervisor import Supervisor
+from uw_restore_core.media.video_codec import H264, RgbConverter, VideoDecoder
 from uw_restore_tools.relay.encoder import LiveEncoder
 from uw_restore_tools.relay.recorder import Recorder
 from uw_restore_tools.relay.sender import Sender

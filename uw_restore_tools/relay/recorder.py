@@ -10,8 +10,8 @@ from typing import Any
 
 import av
 
-from uw_restore_core.backlog import Backlog
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.live.backlog import Backlog
 from uw_restore_tools.relay.encoder import Packet
 from uw_restore_tools.relay.rtp import CLOCK_RATE
 

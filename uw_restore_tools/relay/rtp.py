@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from uw_restore_core import nal_units
+from uw_restore_core.media import nal_units
 
 CLOCK_RATE = 90_000
 

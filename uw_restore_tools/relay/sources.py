@@ -14,7 +14,7 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.video_codec import H264, H265, RgbConverter
+from uw_restore_core.media.video_codec import H264, H265, RgbConverter
 from uw_restore_tools.relay.address import UdpAddress
 from uw_restore_tools.relay.rtp import Depacketiser
 from uw_restore_tools.videos.reader import Picture, open_video

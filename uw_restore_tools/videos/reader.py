@@ -12,9 +12,9 @@ import av
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_size
-from uw_restore_core.pixels import Quirks
-from uw_restore_core.sample_depth import to_8_bits
-from uw_restore_core.video_codec import RgbConverter
+from uw_restore_core.media.pixels import Quirks
+from uw_restore_core.media.sample_depth import to_8_bits
+from uw_restore_core.media.video_codec import RgbConverter
 from uw_restore_tools.timeline import LONGEST_EMPTY_PAUSE, NOTABLE_PAUSE, SoundTimeline, Timeline
 from uw_restore_tools.videos.framing import framing_fault
 

@@ -10,9 +10,9 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from uw_restore_core.borders import find_borders
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_size
+from uw_restore_core.picture.borders import find_borders
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"}
 _PAIR_LAYOUTS = (("input", "reference"), ("input", "GT"), ("labeled/input", "labeled/GT"))

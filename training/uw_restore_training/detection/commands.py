@@ -66,7 +66,7 @@ def compare_detector(
 ) -> None:
     """Measure a detector's mAP on raw and restored frames, and recommend which to feed it."""
     from uw_restore_core.atomic import atomic_path
-    from uw_restore_core.model import SHIPPED_MODELS
+    from uw_restore_core.backends.model import SHIPPED_MODELS
     from uw_restore_core.stream import check_clarity, check_strength
     from uw_restore_tools.batch import say
     from uw_restore_tools.photos.photo import Photo, write_photo

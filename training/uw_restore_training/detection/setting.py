@@ -9,8 +9,8 @@ import yaml
 
 from uw_restore_core import Restorer, __version__
 from uw_restore_core.atomic import atomic_path
+from uw_restore_core.backends.model import SHIPPED_MODELS
 from uw_restore_core.frames import Array
-from uw_restore_core.model import SHIPPED_MODELS
 
 PARAMETERS = "detector_feed.yaml"
 

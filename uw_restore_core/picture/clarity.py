@@ -5,9 +5,9 @@ import functools
 import cv2
 import numpy as np
 
-from uw_restore_core.correction import Correction
 from uw_restore_core.frames import Array
-from uw_restore_core.guards import chroma
+from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.guards import chroma
 
 _SIZE, _NOISE_GRID = 32, 20
 _LEVEL = 1 / 255

@@ -6,11 +6,11 @@ from itertools import product
 import cv2
 import numpy as np
 
-from uw_restore_core.borders import NO_BORDERS, Borders
-from uw_restore_core.correction import Correction
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, shrink
-from uw_restore_core.mask import Mask
+from uw_restore_core.picture.borders import NO_BORDERS, Borders
+from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.mask import Mask
 
 _TILES = 8
 # A dome's edge is blurred inwards by up to this share of its radius.

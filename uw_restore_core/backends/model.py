@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from uw_restore_core.backends.runtime import cpu_session, load_onnxruntime, session_options
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.runtime import cpu_session, load_onnxruntime, session_options
 
 FORMAT_VERSION = 1
 _LEAST_LIGHT = 0.25
@@ -40,7 +40,7 @@ class Model:
 
 def model_path(model: str | os.PathLike[str]) -> Path:
     if model in SHIPPED_MODELS:
-        return Path(__file__).parent / "models" / f"{model}.onnx"
+        return Path(__file__).parents[1] / "models" / f"{model}.onnx"
     return Path(model).expanduser()
 
 

@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 
 from uw_restore_core.backends.base import Backend
-from uw_restore_core.borders import BorderWatch
-from uw_restore_core.clarity import clarify, restored_noise, sample_noise
-from uw_restore_core.correction import Correction
 from uw_restore_core.frames import Array
-from uw_restore_core.guards import guard
 from uw_restore_core.lock import Lock, apply_matrix
-from uw_restore_core.mask import Mask
-from uw_restore_core.steady import Steadier
-from uw_restore_core.view import View, view_of
+from uw_restore_core.picture.borders import BorderWatch
+from uw_restore_core.picture.clarity import clarify, restored_noise, sample_noise
+from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.guards import guard
+from uw_restore_core.picture.mask import Mask
+from uw_restore_core.picture.steady import Steadier
+from uw_restore_core.picture.view import View, view_of
 
 # The darker a frame, the further it is brought past the least light, to where the model saw most of its photos.
 _OVERSHOOT, _MOST_EXPOSURE = 1.0, 16.0

@@ -16,7 +16,7 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import check_size
-from uw_restore_core.sample_depth import bits_needed, describe_assumption, to_8_bits
+from uw_restore_core.media.sample_depth import bits_needed, describe_assumption, to_8_bits
 
 logger = logging.getLogger("uw_restore")
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uw_restore_core.correction import Correction
 from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.picture.correction import Correction
 
 _PIXELS_WORTH_A_THREAD = 200_000
 

@@ -5,9 +5,9 @@ import math
 import cv2
 import numpy as np
 
-from uw_restore_core.correction import Correction
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.correction import Correction
 
 # In 8-bit levels: a guard is in full force below the first figure, and off above the second.
 # The flattest of 2315 real photos has a structure of 1.4, and the greyest a chroma of 3.2.

@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from uw_restore_core.correction import Correction
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.correction import Correction
 
 _ASSUMED_INTERVAL = 1 / 30
 _TIME_JUMP = 1.0

@@ -21,10 +21,10 @@ import cv2
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from uw_restore_core import nal_units
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_frame
-from uw_restore_core.pixels import FrameError
+from uw_restore_core.media import nal_units
+from uw_restore_core.media.pixels import FrameError
 
 Header = TypeVar("Header")
 

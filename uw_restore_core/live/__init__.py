@@ -1,0 +1,1 @@
+"""Running live: keeping up with a camera, whatever the back end does."""

@@ -1,0 +1,1 @@
+"""The small work: what a frame shows, and the correction that it gets."""

@@ -1,0 +1,1 @@
+"""The full-size work: cleaning the pixels, applying the correction and rolling off the highlights."""
