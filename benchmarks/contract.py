@@ -8,7 +8,8 @@ import numpy as np
 import typer
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction, apply_plain
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
+from uw_restore_core.rendering.plain import apply_plain
 from uw_restore_training.data.folders import find_pairs, read_image
 
 

@@ -27,9 +27,10 @@ from uw_restore_core.gpu.device import Device, Gpu, find_gpu
 from uw_restore_core.gpu.engine import load_tensorrt
 from uw_restore_core.gpu.graph import deployed_graph
 from uw_restore_core.gpu.pipeline import BindNetwork, Pipeline, tensor_shapes
+from uw_restore_core.look import Look
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.picture.chain import Chain
-from uw_restore_core.stream import DEFAULT_SMOOTHING
+from uw_restore_core.rendering.renderer import Renderer
 
 FORMAT_VERSION = 1
 SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160)}
@@ -106,9 +107,10 @@ def check_model(model: Model, gpu: Gpu, bind: BindNetwork, seconds: float) -> It
         yield {"what": f"{model.name}: FP16 against FP32, worst on '{frame}'", "db": float(np.clip(worst, 0, 100))}
         yield {"what": f"{model.name}: network alone", **timed(lambda: (networks[0](), device.synchronize()), seconds)}
         for size in SIZES:
-            stream = Stream(Chain(pipeline), 1.0, DEFAULT_SMOOTHING)
+            stream = Stream(Chain(pipeline), Renderer(pipeline.apply), Look())
             yield {"what": f"{model.name}: {size}", **time_frames(stream, size, seconds)}
-        stream = Stream(Chain(Pipeline(device, model, bind_and_keep, bands=1)), 1.0, DEFAULT_SMOOTHING)
+        pipeline = Pipeline(device, model, bind_and_keep, bands=1)
+        stream = Stream(Chain(pipeline), Renderer(pipeline.apply), Look())
         yield {"what": f"{model.name}: 1080p without overlapped copies", **time_frames(stream, "1080p", seconds)}
 
 

@@ -2,8 +2,9 @@
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.lock import Lock
+from uw_restore_core.look import Look
 from uw_restore_core.restorer import Restorer
 from uw_restore_core.stream import Stream
 
 __version__ = "0.2.0"
-__all__ = ["Lock", "RestoreError", "Restorer", "Stream"]
+__all__ = ["Lock", "Look", "RestoreError", "Restorer", "Stream"]

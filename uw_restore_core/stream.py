@@ -1,82 +1,54 @@
 """Restoration with memory: one stream for each camera or clip."""
 
-import math
 from numbers import Real
+from typing import Any
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_frame
-from uw_restore_core.lock import Lock, MatrixFit
+from uw_restore_core.lock import Lock, check_lock
+from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.picture.chain import Chain
-
-DEFAULT_SMOOTHING = 0.2
-
-
-def check_strength(strength: float) -> float:
-    return _check_share("strength", strength, "0.0 (the input) to 1.0 (fully restored)")
-
-
-def check_clarity(clarity: float) -> float:
-    return _check_share("clarity", clarity, "0.0 (off) to 1.0 (even light, and faint detail lifted)")
-
-
-def check_lock(lock: Lock) -> Lock:
-    if not isinstance(lock, Lock):
-        raise RestoreError(f"The lock is a {type(lock).__name__}. Use one from fit_lock() or Lock.read().")
-    return lock
-
-
-def _check_share(name: str, value: float, meaning: str) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise RestoreError(f"{name} is {value!r}. Give a number from {meaning}.")
-    return float(value)
+from uw_restore_core.rendering.renderer import Renderer
 
 
 class Stream:
     """Restores consecutive frames without flicker. Get one from ``Restorer.stream()``.
 
+    Each field of its ``look`` is also an attribute, and the live ones can be set between frames.
+
     Attributes:
         uniform: Apply one global colour matrix, so that another camera can be given the same colours.
-        untouched: Whether the guards left the last frame alone, as unlit or featureless.
+        untouched: Whether the guards left the last frame's colours alone, as unlit or featureless.
     """
 
-    def __init__(self, chain: Chain, strength: float, smoothing: float, clarity: float = 0.0) -> None:
-        self._chain = chain
+    def __init__(self, chain: Chain, renderer: Renderer, look: Look) -> None:
+        self._chain, self._renderer, self._look = chain, renderer, look
         self._applied: Lock | None = None
         self._worth_locking = self._locked = False
-        self._strength, self._clarity = check_strength(strength), check_clarity(clarity)
-        self.smoothing = smoothing
         self.uniform = self.untouched = False
 
-    @property
-    def strength(self) -> float:
-        """From 0.0, the input, to 1.0, fully restored."""
-        return self._strength
-
-    @strength.setter
-    def strength(self, strength: float) -> None:
-        self._strength = check_strength(strength)
-
-    @property
-    def clarity(self) -> float:
-        """From 0.0, off, to 1.0. It differs from place to place, so a uniform or locked stream goes without it."""
-        return self._clarity
-
-    @clarity.setter
-    def clarity(self, clarity: float) -> None:
-        if check_clarity(clarity) != self._clarity:
-            self._chain.start_afresh()
-        self._clarity = float(clarity)
+    def __call__(self, rgb: Array, timestamp: float | None = None) -> Array:
+        """Restore the next frame. ``timestamp`` is in seconds; without one, 30 frames a second are assumed."""
+        frame = check_frame(rgb)
+        if not isinstance(timestamp, Real | None):
+            raise RestoreError(f"timestamp is {timestamp!r}. Give a number of seconds, or None.")
+        plan = self._chain.plan(frame, self._look, timestamp, self.lock, one_matrix=self.uniform or self._locked)
+        self._applied, self._worth_locking = plan.lock, plan.lock is not None and plan.evidence == 1
+        self.untouched = not plan.evidence and (plan.lock is not None or not plan.look.clarity)
+        return self._renderer(frame, plan)
 
     @property
-    def smoothing(self) -> float:
-        """Seconds by which global colour lags the scene; 0.0 is off."""
-        return self._smoothing
+    def look(self) -> Look:
+        return self._look
 
-    @smoothing.setter
-    def smoothing(self, seconds: float) -> None:
-        if not isinstance(seconds, Real) or not 0 <= float(seconds) < math.inf:
-            raise RestoreError(f"smoothing is {seconds!r}. Give a time in seconds, or 0.0 to turn it off.")
-        self._smoothing: float = float(seconds)
+    @look.setter
+    def look(self, look: Look) -> None:
+        if not isinstance(look, Look):
+            raise RestoreError(f"The look is a {type(look).__name__}. Use stream.look.changed(name=value).")
+        for name, setting in SETTINGS.items():
+            if not setting.live and getattr(look, name) != getattr(self._look, name):
+                raise RestoreError(f"{name} cannot change while a stream runs. Give it to a new Restorer.")
+        self._look = look
 
     @property
     def locked(self) -> bool:
@@ -105,25 +77,25 @@ class Stream:
         """The 3x4 matrix applied to the last frame, if the stream was uniform or locked."""
         return None if self._applied is None else self._applied.matrix.copy()
 
-    def __call__(self, rgb: Array, timestamp: float | None = None) -> Array:
-        """Restore the next frame. ``timestamp`` is in seconds; without one, 30 frames a second are assumed."""
-        rgb = check_frame(rgb)
-        if not isinstance(timestamp, Real | None):
-            raise RestoreError(f"timestamp is {timestamp!r}. Give a number of seconds, or None.")
-        if lock := self.lock:
-            self.untouched = False
-            self._chain.start_afresh()
-            return self._chain.apply_lock(rgb, lock)
+    @property
+    def cleaning_seconds(self) -> float:
+        """What removing noise and snow took of the last frame's time."""
+        return self._renderer.cleaning_seconds
 
-        one_matrix = self.uniform or self._locked
-        clarity = 0.0 if one_matrix else self._clarity
-        judged = self._chain.judge(rgb, self._strength, clarity, self._smoothing, timestamp)
-        self.untouched = not (judged.evidence or clarity)
-        self._worth_locking = one_matrix and judged.evidence == 1
-        if not one_matrix:
-            self._applied = None
-            return self._chain.apply(rgb, judged)
-        fit = MatrixFit()
-        fit.add(judged.thumbnail, judged.correction)
-        self._applied = Lock(fit.solve())
-        return self._chain.apply_lock(rgb, self._applied)
+    def close(self) -> None:
+        """Free the frames that the stream remembers, without waiting for it to be collected."""
+        self._renderer.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in SETTINGS:
+            raise AttributeError(f"A stream has no attribute {name!r}.")
+        return getattr(self._look, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in SETTINGS:
+            self.look = self._look.changed(**{name: value})
+        else:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *SETTINGS]

@@ -7,7 +7,7 @@ from typing import Any
 
 from uw_restore_core import RestoreError
 from uw_restore_core.backends import BACKENDS
-from uw_restore_core.stream import DEFAULT_SMOOTHING
+from uw_restore_core.look import Look
 from uw_restore_ros.topics import TRANSPORTS
 
 RELIABILITIES = ("auto", "reliable", "best_effort")
@@ -30,7 +30,7 @@ class Settings:
     strength: float = _setting(1.0, "0.0 is the input, 1.0 fully restored", live=True, limits=(0.0, 1.0))
     clarity: float = _setting(0.0, "Evens out the light and lifts faint detail", live=True, limits=(0.0, 1.0))
     smoothing: float = _setting(
-        DEFAULT_SMOOTHING, "Seconds over which colour is steadied; 0.0 is off", live=True, limits=(0.0, 60.0)
+        Look.smoothing, "Seconds over which colour is steadied; 0.0 is off", live=True, limits=(0.0, 60.0)
     )
     bypass: bool = _setting(False, "Publish the camera's frames unrestored", live=True)
     locked: bool = _setting(False, "Freeze the correction as one global colour matrix", live=True)

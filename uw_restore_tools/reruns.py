@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
+from uw_restore_core.backends.cleaner_file import cleaner_path
 from uw_restore_core.backends.model import model_path
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.lock import Lock
+from uw_restore_core.look import Look
+from uw_restore_core.rendering.renderer import REVISION
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batch import Job, say
-from uw_restore_tools.origin import Origin, Settings, file_digest, opening_digest, read_origin
+from uw_restore_tools.origin import Origin, Settings, digest_of, file_digest, opening_digest, read_origin
 from uw_restore_tools.other_recordings import refuse_other_recording
 from uw_restore_tools.planning import check_plan, is_taken
 
@@ -53,17 +58,27 @@ class Outputs:
                 raise RestoreError(f"{job.target} was made with another {' and '.join(changed)}. {_REMEDY}")
         if unknown := sum(earlier is None for earlier in self.kept.values()):
             say(f"{unknown} outputs do not say what they were made from, and are taken to be done.", stderr=True)
+        revisions = [earlier.settings.get("renderer", 1) for earlier in self.kept.values() if earlier]
+        if older := sum(revision != REVISION for revision in revisions):
+            say(
+                f"{older} outputs are kept as another version of uw_restore made them, so their light may differ "
+                "from the rest. Pass --overwrite to make them again.",
+                stderr=True,
+            )
         return [job for job in self._jobs if job not in self.kept]
 
 
-def picture_settings(restorer: Restorer, strength: float, clarity: float, mask: Path | None) -> dict[str, object]:
-    """The settings of every command. Files count by their contents, wherever they are."""
-    return {
-        "model": file_digest(model_path(restorer.model_name)),
-        "strength": strength,
-        "clarity": clarity,
-        "mask": file_digest(mask.expanduser()) if mask else None,
-    }
+def picture_settings(
+    restorer: Restorer, mask: Path | None, lock: Lock | None = None, still: bool = False
+) -> dict[str, object]:
+    """All that shapes a result's picture. Files count by their contents, wherever they are."""
+    settings = restorer.look.in_effect(locked=lock is not None, still=still)
+    settings["cleaner"] = file_digest(cleaner_path(restorer.cleaner_name)) if restorer.look.cleans else Look.cleaner
+    settings |= {"mask": file_digest(mask.expanduser()) if mask else None, "renderer": REVISION}
+    if lock is None:
+        return {"model": file_digest(model_path(restorer.model_name)), **settings}
+    numbers = b"".join(part.tobytes() for part in (lock.matrix, lock.flat_field) if part is not None)
+    return {"lock": digest_of(numbers), **settings}
 
 
 def _refuse_an_original(target: Path, earlier: Origin | None, made_from: dict[str, Path]) -> None:
@@ -103,5 +118,7 @@ def _lacks_a_file(result: Path) -> bool:
 
 
 def _differences(then: Settings, now: Settings) -> list[str]:
+    """A setting that a record lacks did not exist when it was made, and so had its default."""
+    then, now = ({**asdict(Look()), **settings, "renderer": None} for settings in (then, now))
     changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
     return [f"--{key}" for key in (["lock"] if "lock" in changed else changed)]

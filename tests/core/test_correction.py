@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.picture.correction import Correction
+from uw_restore_core.rendering.plain import apply_plain
 
 SIZES = [(1, 1), (1, 700), (700, 1), (7, 9), (8, 8), (33, 481), (67, 2051), (360, 640), (1081, 963)]
 

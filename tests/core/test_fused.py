@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 from uw_restore_core.frames import shrink
-from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.picture.correction import Correction
 from uw_restore_core.rendering import fused
+from uw_restore_core.rendering.plain import apply_plain
 
 pytestmark = pytest.mark.skipif(not fused.available(), reason="uw_restore was installed without a C compiler")
 

@@ -6,7 +6,8 @@ import pytest
 from uw_restore_core import RestoreError
 from uw_restore_core.backends.model import Model
 from uw_restore_core.frames import shrink
-from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.picture.correction import Correction
+from uw_restore_core.rendering.plain import apply_plain
 
 gpu_device = pytest.importorskip("uw_restore_core.gpu.device", reason="needs cuda-bindings (the rtx extra)")
 gpu_pipeline = pytest.importorskip("uw_restore_core.gpu.pipeline")

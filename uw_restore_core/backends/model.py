@@ -1,4 +1,4 @@
-"""The model file: one FP32 ONNX graph, thumbnail in and correction out. docs/models.md gives the format."""
+"""The model file: one FP32 ONNX graph, thumbnail in and correction out. docs/model-format.md gives the format."""
 
 import hashlib
 import os
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from uw_restore_core.backends.runtime import cpu_session, load_onnxruntime, session_options
+from uw_restore_core.backends.runtime import inspect_graph
 from uw_restore_core.errors import RestoreError
 
 FORMAT_VERSION = 1
@@ -49,18 +49,13 @@ def load_model(model: str | os.PathLike[str]) -> Model:
     if not isinstance(model, str | os.PathLike) or not (path := model_path(model)).is_file():
         raise RestoreError(f"Model '{model}' is neither a shipped model nor a file. {_REMEDY}")
     content = path.read_bytes()
-    options = session_options(threads=1)
-    options.graph_optimization_level = load_onnxruntime().GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
     try:
-        session = cpu_session(content, options)
-    except Exception as error:  # ONNX Runtime's errors share no base class.
+        properties, shapes = inspect_graph(content)
+    except ValueError as error:
         raise RestoreError(f"Model {path} is not a readable ONNX file; it may be cut short. {_REMEDY}") from error
 
     metadata = {
-        key.removeprefix(METADATA_PREFIX): value
-        for key, value in session.get_modelmeta().custom_metadata_map.items()
-        if key.startswith(METADATA_PREFIX)
+        key.removeprefix(METADATA_PREFIX): value for key, value in properties.items() if key.startswith(METADATA_PREFIX)
     }
     if "format_version" not in metadata:
         raise RestoreError(f"Model {path} is an ONNX file, but not a uw_restore model. {_REMEDY}")
@@ -69,7 +64,6 @@ def load_model(model: str | os.PathLike[str]) -> Model:
             f"Model {path} has format version {metadata['format_version']}, and this uw_restore reads version "
             f"{FORMAT_VERSION}. Upgrade uw_restore."
         )
-    shapes = {tensor.name: tensor.shape for tensor in (*session.get_inputs(), *session.get_outputs())}
     if (sizes := read(shapes)) is None:
         raise RestoreError(f"Model {path} has the tensors {shapes}, which break the model format. {_REMEDY}")
     return Model(str(model), content, *sizes, metadata)

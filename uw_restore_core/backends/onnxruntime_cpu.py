@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import weakref
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 from uw_restore_core.backends.model import INPUT_NAME, OUTPUT_NAMES, Model
 from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.picture.correction import Correction
 from uw_restore_core.rendering import fused
+from uw_restore_core.rendering.plain import apply_plain
+from uw_restore_core.rendering.renderer import Renderer
 
 # Bytes of weights times thumbnail pixels. In a network of under a millisecond, threads cost more than they save.
 _WORK_WORTH_THREADS = 10**10
@@ -21,6 +24,7 @@ _open_backends: "weakref.WeakSet[CpuBackend]" = weakref.WeakSet()
 
 class CpuBackend:
     name = "onnxruntime"
+    usual_cleaner = "cpu"
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -43,6 +47,9 @@ class CpuBackend:
         apply = fused.apply if rgb.dtype == np.uint8 and fused.available() else apply_plain
         return apply(rgb, correction)
 
+    def renderer(self) -> Renderer:
+        return Renderer(self.apply)
+
     def close(self) -> None:
         """Nothing outlives the object."""
 
@@ -58,4 +65,5 @@ def _abandon_sessions() -> None:
         backend._inherited = True
 
 
-os.register_at_fork(after_in_child=_abandon_sessions)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_abandon_sessions)

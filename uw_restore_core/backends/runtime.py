@@ -59,6 +59,19 @@ def cpu_session(model: bytes | str, options: Any) -> Any:
     return load_onnxruntime().InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def inspect_graph(content: bytes) -> tuple[dict[str, str], dict[str, list[Any]]]:
+    """A graph's metadata, and the shapes of its inputs and outputs; or ``ValueError``."""
+    options = session_options(threads=1)
+    options.graph_optimization_level = load_onnxruntime().GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    try:
+        session = cpu_session(content, options)
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise ValueError(error) from error
+    shapes = {tensor.name: tensor.shape for tensor in (*session.get_inputs(), *session.get_outputs())}
+    return session.get_modelmeta().custom_metadata_map, shapes
+
+
 def _version_on_path() -> str | None:
     """Of the copy that an import would find. Its distribution may be onnxruntime or onnxruntime-gpu."""
     spec = importlib.util.find_spec("onnxruntime")

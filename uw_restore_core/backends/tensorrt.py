@@ -20,6 +20,7 @@ from uw_restore_core.gpu.device import Device, Gpu, find_gpu
 from uw_restore_core.gpu.engine import BuildError, TensorRT, UnloadableEngineError, load_tensorrt
 from uw_restore_core.gpu.pipeline import Pipeline
 from uw_restore_core.picture.correction import Correction
+from uw_restore_core.rendering.renderer import Renderer
 
 log = logging.getLogger("uw_restore")
 _owner_state = threading.local()
@@ -49,6 +50,7 @@ class TensorRTBackend:
     """
 
     name = "tensorrt"
+    usual_cleaner = "gpu"
     plan: bytes
     precision: str
 
@@ -72,6 +74,9 @@ class TensorRTBackend:
 
     def apply(self, rgb: Array, correction: Correction) -> Array:
         return self._on_owner(self._pipeline.apply, rgb, correction)
+
+    def renderer(self) -> Renderer:
+        return Renderer(self.apply)
 
     def close(self) -> None:
         self._closed = True

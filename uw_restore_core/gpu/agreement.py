@@ -10,8 +10,9 @@ from uw_restore_core.backends.model import Model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.frames import Array, shrink
 from uw_restore_core.media.reef import render_scene
-from uw_restore_core.picture.correction import Correction, apply_plain
+from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.guards import guard
+from uw_restore_core.rendering.plain import apply_plain
 
 REQUIRED_DB = 40.0
 

@@ -1,31 +1,44 @@
-"""A frame's path through the core. Every step between the network and the pixels works on the small correction."""
+"""All the small work on a frame. Every step between the network and the pixels changes the small correction."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 
-from uw_restore_core.backends.base import Backend
 from uw_restore_core.frames import Array
-from uw_restore_core.lock import Lock, apply_matrix
-from uw_restore_core.picture.borders import BorderWatch
+from uw_restore_core.lock import Lock
+from uw_restore_core.look import Look
+from uw_restore_core.picture.borders import NO_BORDERS, BorderWatch
 from uw_restore_core.picture.clarity import clarify, restored_noise, sample_noise
+from uw_restore_core.picture.continuity import Continuity, Step
 from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.fitting import MatrixFit
 from uw_restore_core.picture.guards import guard
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.steady import Steadier
 from uw_restore_core.picture.view import View, view_of
 
+if TYPE_CHECKING:
+    from uw_restore_core.backends.base import Backend
+
 # The darker a frame, the further it is brought past the least light, to where the model saw most of its photos.
 _OVERSHOOT, _MOST_EXPOSURE = 1.0, 16.0
 _NOISE_FOLLOWING = 0.1
+_LOCKED_THUMBNAIL = 32
 
 
-class Judged(NamedTuple):
+class Plan(NamedTuple):
+    """All that the renderer needs to know of a frame."""
+
+    look: Look
     view: View
     thumbnail: Array
     correction: Correction
-    """Of the thumbnail."""
+    """Of the whole frame."""
+    continues: bool
+    """Whether the scene follows on from the last frame's."""
+    lock: Lock | None
+    """The correction in a form that can be kept, if it is a lock or one matrix."""
     evidence: float
     """From 0, for a frame that the guards leave alone, to 1."""
 
@@ -33,30 +46,42 @@ class Judged(NamedTuple):
 class Chain:
     """It remembers one camera's borders, noise and colour. A still gets a new one."""
 
-    def __init__(self, backend: Backend, mask: Mask | None = None) -> None:
+    def __init__(self, backend: "Backend", mask: Mask | None = None) -> None:
         self._backend, self._mask = backend, mask
-        self._borders, self._steadier = BorderWatch(), Steadier()
+        self._borders, self._continuity, self._steadier = BorderWatch(), Continuity(), Steadier()
         self._noise = self._evidence = 0.0
+        self._last_clarity: float | None = None
 
-    def look(self, rgb: Array) -> tuple[View, Array]:
-        view = self._view(rgb)
-        return view, view.thumbnail(rgb, self._backend.model.working_size)
+    def plan(
+        self,
+        rgb: Array,
+        look: Look,
+        timestamp: float | None = None,
+        lock: Lock | None = None,
+        one_matrix: bool = False,
+    ) -> Plan:
+        view = self.view(rgb, look)
+        thumbnail = view.thumbnail(rgb, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
+        step = self._continuity(thumbnail, timestamp)
+        if lock:
+            self._last_clarity = None
+            return Plan(look, view, thumbnail, lock.correction(), step.continues, lock, evidence=1.0)
 
-    def judge(
-        self, rgb: Array, strength: float, clarity: float, smoothing: float = 0.0, timestamp: float | None = None
-    ) -> Judged:
-        view, thumbnail = self.look(rgb)
         correction, evidence = self.estimate(thumbnail)
-        if abs(evidence - self._evidence) > 0.5:
-            self.start_afresh()  # Else a scene's colour would linger in the dark, and the dark's in the next scene.
-        self._evidence = evidence
-        self._steadier.advance(thumbnail, timestamp, smoothing)
-        if clarity:
+        colour_step = self._colour_step(step, evidence, look.clarity)
+        if look.clarity and not one_matrix:  # It differs from place to place.
             noise = restored_noise(view.filled(sample_noise(view.borders.crop(rgb))), correction)
-            self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if self._steadier.continuing else 1)
-            correction = clarify(thumbnail, correction, clarity, self._noise)
-        correction = self._steadier.steady(thumbnail, correction)
-        return Judged(view, thumbnail, correction.weakened(strength), evidence)
+            self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if colour_step.continues and look.smoothing else 1)
+            correction = clarify(thumbnail, correction, look.clarity, self._noise)
+        correction = self._steadier(thumbnail, correction, colour_step, look.smoothing)
+        correction = correction.weakened(look.strength)
+        if one_matrix:
+            lock = Lock(MatrixFit().add(thumbnail, correction).solve())
+        correction = lock.correction() if lock else view.placed(correction)
+        return Plan(look, view, thumbnail, correction, step.continues, lock, evidence)
+
+    def view(self, rgb: Array, look: Look) -> View:
+        return view_of(rgb.shape[1], rgb.shape[0], self._borders(rgb) if look.borders else NO_BORDERS, self._mask)
 
     def estimate(self, thumbnail: Array) -> tuple[Correction, float]:
         """The model's correction, guarded. A model that never learned darkness is shown the frame brightened."""
@@ -67,16 +92,8 @@ class Chain:
         brightened = np.minimum(thumbnail * np.float32(exposure), 1)
         return guard(thumbnail, self._backend.estimate(brightened).preceded_by(exposure))
 
-    def apply(self, rgb: Array, judged: Judged) -> Array:
-        return judged.view.pass_through(rgb, self._backend.apply(rgb, judged.view.placed(judged.correction)))
-
-    def apply_lock(self, rgb: Array, lock: Lock) -> Array:
-        correction = lock.correction()
-        restored = apply_matrix(rgb, lock.matrix) if correction is None else self._backend.apply(rgb, correction)
-        return self._view(rgb).pass_through(rgb, restored)
-
-    def start_afresh(self) -> None:
-        self._steadier.reset()
-
-    def _view(self, rgb: Array) -> View:
-        return view_of(rgb.shape[1], rgb.shape[0], self._borders(rgb), self._mask)
+    def _colour_step(self, step: Step, evidence: float, clarity: float) -> Step:
+        """Colour also starts afresh after a lock, a change of clarity, and between a scene and the dark."""
+        follows = clarity == self._last_clarity and abs(evidence - self._evidence) <= 0.5
+        self._last_clarity, self._evidence = clarity, evidence
+        return step._replace(continues=step.continues and follows)

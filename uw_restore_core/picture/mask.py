@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from uw_restore_core.errors import RestoreError
+from uw_restore_core.errors import MaskError, RestoreError
 from uw_restore_core.frames import Array, check_size
 
 _REMEDY = "Give a picture of the camera's shape, with what is not the scene painted black and the rest white."
@@ -33,7 +33,7 @@ class Mask:
         own_height, own_width = self._hidden.shape
         rounding = 1 / min(own_width, own_height, width, height)
         if abs(width * own_height / (height * own_width) - 1) > _SHAPE_TOLERANCE + rounding:
-            raise RestoreError(f"{self._name} is {own_width}x{own_height}, and the frame {width}x{height}. {_REMEDY}")
+            raise MaskError(f"{self._name} is {own_width}x{own_height}, and the frame {width}x{height}. {_REMEDY}")
         return cv2.resize(self._hidden, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 

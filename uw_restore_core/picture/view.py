@@ -6,7 +6,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from uw_restore_core.errors import RestoreError
+from uw_restore_core.errors import MaskError
 from uw_restore_core.frames import Array, shrink
 from uw_restore_core.picture.borders import NO_BORDERS, Borders
 from uw_restore_core.picture.correction import Correction
@@ -83,7 +83,7 @@ class View:
             return None
         cv2.dilate(hidden, np.ones((3, 3), np.uint8), hidden)
         if hidden.all():
-            raise RestoreError("The mask leaves no open stretch of the scene to judge. Paint less of it black.")
+            raise MaskError("The mask leaves no open stretch of the scene to judge. Paint less of it black.")
         _, labels = cv2.distanceTransformWithLabels(hidden, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
         nearest = np.flatnonzero(hidden == 0)[labels.astype(np.intp) - 1]
         mirrored = np.clip(2 * (nearest // size) - rows, 0, size - 1) * size

@@ -14,10 +14,12 @@ from uw_restore_core.backends.base import Backend
 from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.look import Look
 from uw_restore_core.picture.chain import Chain
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
-from uw_restore_core.stream import DEFAULT_SMOOTHING, Stream
+from uw_restore_core.rendering.renderer import Renderer
+from uw_restore_core.stream import Stream
 
 CLASSICAL, FLOOR = "grey world + CLAHE", "floor: one matrix"
 
@@ -70,7 +72,9 @@ def backends_that_run() -> list[str]:
 def stream_on(backend: Backend, clarity: float = 0.0, mask: str = "") -> Subject:
     """The stream that the node and the file tools use, with every step of its chain."""
     marked = _MarkedBackend(backend)
-    stream = Stream(Chain(marked, _StretchedMask(mask) if mask else None), 1.0, DEFAULT_SMOOTHING, clarity)
+    stream = Stream(
+        Chain(marked, _StretchedMask(mask) if mask else None), Renderer(marked.apply), Look(clarity=clarity)
+    )
 
     def run(rgb: Array) -> Array:
         restored = stream(rgb)

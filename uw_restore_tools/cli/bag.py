@@ -1,24 +1,24 @@
 """`uw-restore bag`: ROS 2 and ROS 1 bags, without ROS."""
 
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from uw_restore_core.look import Look
 from uw_restore_core.restorer import Restorer
-from uw_restore_core.stream import DEFAULT_SMOOTHING
 from uw_restore_tools.cli.command import (
     BackendOption,
-    ClarityOption,
     MaskOption,
     ModelOption,
     OverwriteOption,
-    SmoothingOption,
-    StrengthOption,
+    with_look,
 )
 
 
+@with_look
 def bag(
     inputs: Annotated[list[Path], typer.Argument(metavar="IN...", help="Bag folders, or .mcap, .db3 or .bag files.")],
     output: Annotated[
@@ -33,11 +33,10 @@ def bag(
     ] = False,
     model: ModelOption = "auto",
     backend: BackendOption = "auto",
-    strength: StrengthOption = 1.0,
-    smoothing: SmoothingOption = DEFAULT_SMOOTHING,
     overwrite: OverwriteOption = False,
-    clarity: ClarityOption = 0.0,
     mask: MaskOption = None,
+    *,
+    look: Look,
 ) -> None:
     """Restore the cameras in rosbags and copy everything else. Exit status 3: a damaged bag was salvaged."""
     from uw_restore_tools.bags.restore import restore_bag
@@ -48,14 +47,13 @@ def bag(
 
     planned = plan_bags(inputs, output)
     outputs = Outputs(planned, overwrite, skip_existing=len(inputs) > 1)
-    with closing(Restorer(model, backend, strength, clarity, mask)) as restorer:
+    with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
         chosen = digest_of(repr(sorted({name.strip("/") for name in topic})).encode()) if topic else None
-        settings = picture_settings(restorer, strength, clarity, mask)
-        settings |= {"smoothing": smoothing, "topic": chosen, "replace": replace}
+        settings = picture_settings(restorer, mask) | {"topic": chosen, "replace": replace}
         jobs = outputs.still_to_do(lambda _: settings)
         batch = Batch(jobs, skipped=len(planned) - len(jobs))
         with batch.running():
             for job in jobs:
                 with batch.attempt(job):
-                    restore_bag(job, lambda: restorer.stream(smoothing), batch, topic or [], replace, settings)
+                    restore_bag(job, restorer.stream, batch, topic or [], replace, settings)
     raise typer.Exit(batch.exit_status)

@@ -12,8 +12,8 @@ from rich.console import Console
 from uw_restore_core.backends.model import SHIPPED_MODELS, load_model, model_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_size
+from uw_restore_core.look import Look
 from uw_restore_core.picture.mask import Mask
-from uw_restore_core.stream import check_clarity
 from uw_restore_tools.bench.subjects import backends_that_run
 from uw_restore_tools.bench.timing import DISTINCT_FRAMES, SIZES, Timing, rendered_frames, resized, time_subject
 
@@ -57,7 +57,7 @@ def bench(
         load_model(name)
     if mask:
         Mask(mask)
-    settings = [[], [str(check_clarity(clarity)), str(mask or "")]] if clarity or mask else [[]]
+    settings = [[], [str(Look(clarity=clarity).clarity), str(mask or "")]] if clarity or mask else [[]]
     _check_outputs(json, plot, [*map(model_path, models), *peers, *filter(None, (source, mask))])
     subjects = [
         *(["peer", str(path)] for path in peers),  # First, as the likeliest to be refused.

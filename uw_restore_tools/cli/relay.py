@@ -4,20 +4,19 @@ import os
 import signal
 import time
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from uw_restore_core import RestoreError, Restorer, Stream
-from uw_restore_core.stream import DEFAULT_SMOOTHING
+from uw_restore_core.look import Look
 from uw_restore_tools.cli.command import (
     BackendOption,
-    ClarityOption,
     MaskOption,
     ModelOption,
-    SmoothingOption,
-    StrengthOption,
+    with_look,
 )
 
 if TYPE_CHECKING:
@@ -27,6 +26,7 @@ _BIT_RATES = (0.1, 100.0)
 _STATUS_SECONDS = 0.25
 
 
+@with_look
 def relay(
     source: Annotated[
         str, typer.Argument(metavar="IN", help="udp://HOST:PORT (RTP H.264), rtsp://..., /dev/videoN or a video file.")
@@ -34,10 +34,7 @@ def relay(
     destination: Annotated[str, typer.Argument(metavar="OUT", help="udp://HOST:PORT, where the viewer listens.")],
     model: ModelOption = "auto",
     backend: BackendOption = "auto",
-    strength: StrengthOption = 1.0,
-    clarity: ClarityOption = 0.0,
     mask: MaskOption = None,
-    smoothing: SmoothingOption = DEFAULT_SMOOTHING,
     lock: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Apply the correction that a survey or the node stored.")
     ] = None,
@@ -50,6 +47,8 @@ def relay(
         Path | None,
         typer.Option(metavar="FILE", help="Copy the output to a new .mkv, .mp4 or .ts; it survives a crash."),
     ] = None,
+    *,
+    look: Look,
 ) -> None:
     """Restore live video on its way to QGroundControl or another RTP viewer. Ctrl-C ends it."""
     from uw_restore_core.live.allocator import keep_freed_frames
@@ -76,8 +75,8 @@ def relay(
     camera = open_source(source, address)
 
     def open_stream() -> tuple[Restorer, Stream]:
-        restorer = Restorer(model, backend, strength, clarity, mask)
-        stream = restorer.stream(smoothing)
+        restorer = Restorer(model, backend, mask=mask, **asdict(look))
+        stream = restorer.stream()
         stream.lock = stored
         return restorer, stream
 

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from uw_restore_core import RestoreError, Restorer
-from uw_restore_tools.cli.command import BackendOption, ClarityOption, MaskOption, ModelOption, StrengthOption
+from uw_restore_core.look import SETTINGS
+from uw_restore_tools.cli.command import BackendOption, MaskOption, ModelOption
 
 DataArgument = Annotated[Path, typer.Argument(metavar="DATA_YAML", help="A YOLO data set's data.yaml.")]
 
@@ -28,8 +29,8 @@ def restore_dataset(
     ] = False,
     model: ModelOption = "auto",
     backend: BackendOption = "auto",
-    strength: StrengthOption = 1.0,
-    clarity: ClarityOption = 0.0,
+    strength: Annotated[float, typer.Option(help=SETTINGS["strength"].help)] = 1.0,
+    clarity: Annotated[float, typer.Option(help=SETTINGS["clarity"].help)] = 0.0,
     mask: MaskOption = None,
 ) -> None:
     """Copy a YOLO data set with its images restored, and write the parameters that have the node do the same."""
@@ -65,9 +66,9 @@ def compare_detector(
     mask: MaskOption = None,
 ) -> None:
     """Measure a detector's mAP on raw and restored frames, and recommend which to feed it."""
+    from uw_restore_core import Look
     from uw_restore_core.atomic import atomic_path
     from uw_restore_core.backends.model import SHIPPED_MODELS
-    from uw_restore_core.stream import check_clarity, check_strength
     from uw_restore_tools.batch import say
     from uw_restore_tools.photos.photo import Photo, write_photo
     from uw_restore_training.detection.comparison import check_classes, detect_all, summarise
@@ -76,8 +77,8 @@ def compare_detector(
     from uw_restore_training.detection.picture import draw_changes
     from uw_restore_training.detection.setting import PARAMETERS, RAW, Setting, candidates, launch_command
 
-    strengths = [check_strength(each) for each in strength or _STRENGTHS]
-    clarities = [check_clarity(each) for each in clarity or _CLARITIES]
+    strengths = [Look(strength=each).strength for each in strength or _STRENGTHS]
+    clarities = [Look(clarity=each).clarity for each in clarity or _CLARITIES]
     if not any(strengths):
         raise RestoreError("Strength 0 is the raw frame, which is always measured. Give a strength above 0.")
     if output.is_file() or (

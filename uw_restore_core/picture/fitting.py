@@ -1,0 +1,62 @@
+"""Fit one correction to many frames: a colour matrix, and a flat field for the lamps."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from uw_restore_core.frames import Array
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
+
+_FIELD_SIZE, _FIELD_BLUR, _MOST_FIELD_GAIN = 32, 1.5, 6.0
+# Underwater channels are nearly collinear, so a free fit has huge terms that cancel, and amplifies noise. This ridge,
+# the variance of two 8-bit levels, holds the unseen directions of colour to the identity.
+_RIDGE = (2 / 255) ** 2
+
+
+class LampField:
+    """How a camera's lamps light its frame: the blurred mean of many photos, in which the scenery averages out."""
+
+    def __init__(self, thumbnails: Sequence[Array]) -> None:
+        mean = cv2.resize(np.mean(thumbnails, axis=0), (_FIELD_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+        # Continuing the slope past the edge keeps the corners as dark as they are.
+        margin = round(4 * _FIELD_BLUR)
+        padded = np.pad(np.log(mean + 1 / 255), [(margin, margin)] * 2 + [(0, 0)], "reflect", reflect_type="odd")
+        field = np.exp(cv2.GaussianBlur(padded, (0, 0), _FIELD_BLUR)[margin:-margin, margin:-margin])
+        light = field.mean(axis=2, keepdims=True)
+        self._gain = np.minimum(light.mean() / light, _MOST_FIELD_GAIN).repeat(3, axis=2)
+        # What a gain leaves is colour: red fades faster than blue on the longer way to the corners.
+        evened = field * self._gain
+        share = evened.mean(axis=2, keepdims=True) / light.mean()
+        self._offset = share * field.mean(axis=(0, 1)) - evened
+
+    def flatten(self, thumbnail: Array) -> Array:
+        size = thumbnail.shape[1::-1]
+        return np.clip(thumbnail * cv2.resize(self._gain, size) + cv2.resize(self._offset, size), 0, 1)
+
+    def followed_by(self, matrix: Array) -> Correction:
+        """One correction that flattens a frame and then applies the matrix."""
+        return Correction(matrix, self._gain, cv2.transform(self._offset, matrix) - self._gain * matrix[:, 3])
+
+
+class MatrixFit:
+    """Least squares from raw to restored colour, over any number of frames in constant memory."""
+
+    def __init__(self) -> None:
+        self._normal = np.zeros((4, 4))
+        self._moment = np.zeros((4, 3))
+        self.frames = 0
+
+    def add(self, thumbnail: Array, correction: Correction) -> "MatrixFit":
+        small = correction.to_map_size(thumbnail)
+        raw = np.ones((small.size // 3, 4))
+        raw[:, :3] = small.reshape(-1, 3)
+        self._normal += raw.T @ raw / len(raw)
+        self._moment += raw.T @ correction.preview(small).reshape(-1, 3) / len(raw)
+        self.frames += 1
+        return self
+
+    def solve(self) -> Array:
+        ridge = np.diag([1.0, 1.0, 1.0, 0.0]) * _RIDGE * self.frames
+        solution = np.linalg.solve(self._normal + ridge, self._moment + ridge @ IDENTITY_MATRIX.T)
+        return np.ascontiguousarray(solution.T, np.float32)
