@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from uw_restore_core import RestoreError, Restorer
+from uw_restore_core import Lock, RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
 
 
@@ -101,7 +101,7 @@ def test_a_locked_stream_gives_each_colour_one_result_until_unlocked(restorer):
     stream.locked = True
     stream(scene())
     matrix = stream.matrix
-    assert np.array_equal(stream(darker), restorer.apply_matrix(darker, matrix))
+    assert np.array_equal(stream(darker), restorer.apply_lock(darker, Lock(matrix)))
     stream.locked = False
     assert np.array_equal(stream(darker), restorer(darker))
     assert stream.matrix is None
@@ -111,7 +111,7 @@ def test_a_uniform_stream_adapts_and_can_be_followed(restorer):
     leader, matrices = restorer.stream(), []
     leader.uniform = True
     for frame in (scene(), scene(light=0.7)):
-        assert np.array_equal(leader(frame), restorer.apply_matrix(frame, leader.matrix))
+        assert np.array_equal(leader(frame), restorer.apply_lock(frame, Lock(leader.matrix)))
         matrices.append(leader.matrix)
     assert not np.allclose(*matrices, atol=0.05)
 

@@ -10,6 +10,7 @@ import av
 import numpy as np
 import pytest
 
+from uw_restore_core import Restorer
 from uw_restore_core.media.reef import render_scene
 from uw_restore_ros import sharing
 from uw_restore_ros.settings import Settings
@@ -21,6 +22,9 @@ CHECKOUT = Path(__file__).parents[2]
 
 def test_python_members_keep_their_arguments_and_defaults(release):
     now = surface.python_members()
+    # Left out, it is the restorer's.
+    assert now["Restorer.stream"] == [["smoothing", None]]
+    now["Restorer.stream"] = [["smoothing", Restorer("retinex", "onnxruntime").stream().smoothing]]
     for name, parameters in release.python.items():
         assert now[name][: len(parameters)] == parameters
         assert all(isinstance(added, list) for added in now[name][len(parameters) :]), "A new argument needs a default"
