@@ -7,7 +7,8 @@ from setuptools import Extension, find_packages, setup
 PACKAGE = "uw_restore"
 
 RUNTIME = [
-    "av>=17.1",
+    # Each major release has removed something, so the next is let in only once it has been tested.
+    "av>=17.1,<20",
     "lz4",
     "mcap>=1.1",
     "numpy>=1.21",

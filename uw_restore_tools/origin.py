@@ -15,6 +15,7 @@ from typing import Any
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.planning import is_bag_file, name_of, recording_files
+from uw_restore_tools.random_access import read_at
 
 MARK = "uw_restore origin "
 
@@ -109,4 +110,4 @@ def file_digest(path: Path) -> str:
         return digest_of(path.read_bytes())
     with path.open("rb") as file:
         starts = (index * (size - _SAMPLE_BYTES) // (_SAMPLES - 1) for index in range(_SAMPLES))
-        return digest_of(b"%d" % size + b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, start) for start in starts))
+        return digest_of(b"%d" % size + b"".join(read_at(file, _SAMPLE_BYTES, start) for start in starts))

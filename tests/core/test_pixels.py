@@ -11,13 +11,13 @@ from uw_restore_core import RestoreError
 from uw_restore_core.media import pixels
 from uw_restore_core.media.pixels import (
     FrameError,
-    Quirks,
     decode_compressed,
     decode_image,
     encode_compressed,
     is_camera_encoding,
     is_depth_format,
 )
+from uw_restore_core.media.quirks import Colours, Quirks
 
 ORANGE = (200, 120, 40)
 ORANGE_YUV = (130, 81, 169)  # BT.601, limited range
@@ -98,9 +98,9 @@ def test_planar_yuv(encoding, order, chroma_rows):
 
 
 def test_8uc3_is_taken_as_bgr_with_one_warning(caplog):
-    pixels._warn_once.cache_clear()
+    quirks = Quirks()
     for _ in range(3):
-        assert_colour(decode_image(image("8UC3", 8, 6, flat(ORANGE[::-1]))), ORANGE)
+        assert_colour(decode_image(image("8UC3", 8, 6, flat(ORANGE[::-1])), quirks), ORANGE)
     assert caplog.text.count("assuming BGR") == 1
 
 
@@ -250,7 +250,7 @@ def test_a_dark_picture_widened_from_8_bits_stays_dark():
 @pytest.mark.parametrize(("encoding", "rows", "step"), [("bgr8", 6, 24), ("nv12", 9, 8), ("yuyv", 6, 16)])
 def test_a_buffer_with_bytes_to_spare_is_reported_once_with_the_numbers(encoding, rows, step):
     said = []
-    quirks = Quirks(said.append)
+    quirks = Quirks(said.append, Colours("bt601"))
     decode_image(image(encoding, 8, 6, np.zeros((rows, step), np.uint8)), quirks)
     assert not said
     for extra in (1, 2):

@@ -11,15 +11,11 @@ import pytest
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.media import nal_units
+from uw_restore_core.media.packets import H264, H265, codec_of, codec_of_message, format_of, restored_format
 from uw_restore_core.media.video_codec import (
-    H264,
-    H265,
     RgbConverter,
     VideoDecoder,
     VideoEncoder,
-    codec_of,
-    format_of,
-    restored_format,
 )
 
 CODECS = pytest.mark.parametrize("codec", [H264, H265])
@@ -74,8 +70,34 @@ def test_formats_are_recognised_as_drivers_spell_them(codec, formats):
 def test_each_kind_of_message_names_its_format():
     assert format_of(SimpleNamespace(format="h264")) == "h264"
     assert format_of(SimpleNamespace(encoding="libx265")) == "libx265"
-    assert restored_format("H264") == "H264"
-    assert restored_format("hevc;nv12;bgr8;bayer_rggb8") == "hevc;yuv420p;bgr8;bgr8"
+
+
+@pytest.mark.parametrize(
+    ("fields", "codec", "label"),
+    [
+        ({"format": "H264"}, H264, "H264"),
+        ({"format": "bgr8; h264 compressed"}, H264, "bgr8; h264 compressed"),
+        ({"encoding": "hevc;nv12;bgr8;bayer_rggb8"}, H265, "hevc;yuv420p;bgr8;bgr8"),
+        ({"encoding": "h264;yuv420p;mono8"}, H264, "h264;yuv420p;bgr8"),
+        ({"encoding": "libx264"}, H265, "hevc"),
+        ({"format": "h264", "timestamp": 0}, H265, "h265"),
+        ({"format": "jpeg"}, H264, "h264"),
+    ],
+)
+def test_restored_packets_get_a_true_label(fields, codec, label):
+    assert restored_format(SimpleNamespace(**fields), codec) == label
+
+
+@CODECS
+@pytest.mark.parametrize("label", ["libx264", "hevc", "jpeg", ""])
+def test_the_packets_decide_the_codec(codec, label):
+    current = None
+    for number, (_, data) in enumerate(camera(codec, 2)[3:]):
+        current = codec_of_message(SimpleNamespace(format=label, data=array.array("B", data)), current)
+        assert current == codec or (number < 7 and current is not None)
+    jpeg = cv2.imencode(".jpg", scene(0))[1].ravel()
+    assert codec_of_message(SimpleNamespace(format=label, data=jpeg), codec) is None
+    assert codec_of_message(SimpleNamespace(encoding=label, step=3, data=data)) is None
 
 
 @CODECS
@@ -193,10 +215,9 @@ def test_a_size_that_cannot_be_encoded_is_named():
         VideoEncoder(H265).encode(scene(0, 2, 2))
 
 
-def test_hd_colours_survive_tagged_or_not():
+def test_hd_colours_survive_by_their_tags():
     red = np.full((720, 1280, 3), (200, 40, 60), np.uint8)
     (frame,) = VideoDecoder(H264).decode(VideoEncoder(H264).encode(red).data, None)
     assert np.abs(RgbConverter()(frame.picture).astype(int) - red).max() <= 3
     frame.picture.colorspace = 2  # untagged
-    assert np.abs(RgbConverter.for_message(SimpleNamespace(encoding=""))(frame.picture).astype(int) - red).max() <= 3
-    assert np.abs(RgbConverter.for_message(SimpleNamespace(format=""))(frame.picture).astype(int) - red).max() > 8
+    assert np.abs(RgbConverter()(frame.picture).astype(int) - red).max() > 8, "Players take it for BT.709"

@@ -192,7 +192,8 @@ def test_a_video_topic_is_exported_and_read_as_footage_in_display_order(cli, tmp
 def test_video_without_a_key_frame_or_in_another_codec_is_explained(cli, tmp_path):
     packets = camera_packets("h264")
     write_ros2(tmp_path / "late", video_messages(COMPRESSED, "h264", packets[1:4]))
-    write_ros2(tmp_path / "vp9", video_messages(FOXGLOVE, "vp9", packets), store=VIDEO2)
+    vp9 = av.Packet(b"\x82\x49\x83\x42" + bytes(40))
+    write_ros2(tmp_path / "vp9", video_messages(FOXGLOVE, "vp9", [(0, vp9)]), store=VIDEO2)
     assert "no key frame" in cli("bag", tmp_path / "late", tmp_path / "out", status=1)
     assert "'vp9' is not supported" in cli("bag", tmp_path / "vp9", tmp_path / "out", status=1)
 

@@ -3,12 +3,10 @@
 Messages are read by field name, so rclpy's and rosbags' both fit and ROS need not be installed.
 """
 
-import functools
 import io
-import logging
 import re
 import struct
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -16,50 +14,13 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import check_size
-from uw_restore_core.media.sample_depth import bits_needed, describe_assumption, to_8_bits
-
-logger = logging.getLogger("uw_restore")
+from uw_restore_core.media.packets import format_of
+from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
+from uw_restore_core.media.sample_depth import to_8_bits
 
 
 class FrameError(RestoreError):
     """One message cannot be decoded; the next may be fine."""
-
-
-class Quirks:
-    """What one camera's messages leave unsaid or get wrong, remembered from frame to frame.
-
-    Make one for each camera, and pass it to every `decode_image` or `decode_compressed` of that camera. Then:
-
-    - 16-bit words are taken to hold the least of 10, 12, 14 or 16 bits that fits every sample so far. That depth never
-      falls, so a dark frame does not make the picture jump.
-    - A buffer longer than step x height is decoded, but reported: the step is probably wrong, and the picture sheared.
-
-    Args:
-        tell: Is given a sentence for each assumption, once, and another when the depth has to be raised.
-
-    Attributes:
-        bits: The depth assumed; 0 until a 16-bit frame that is not black has been seen.
-    """
-
-    def __init__(self, tell: Callable[[str], object] = logger.warning) -> None:
-        self.bits = 0
-        self._tell = tell
-        self._told: set[str] = set()
-
-    def mention(self, subject: str, sentence: str) -> None:
-        if subject not in self._told:
-            self._told.add(subject)
-            self._tell(sentence)
-
-    def depth_of(self, samples: np.ndarray) -> int:
-        """The depth to assume for this frame's uint16 samples."""
-        if self.bits < 16:
-            self.bits = max(self.bits, bits_needed(samples))
-        if 0 < self.bits < 16:
-            self.mention(f"{self.bits} bits", describe_assumption(self.bits))
-        elif self.bits and any(subject.endswith(" bits") for subject in self._told):
-            self.mention("16 bits", "Brighter samples have arrived, so all 16 bits of each word are used from here on.")
-        return self.bits or 16
 
 
 # OpenCV names a mosaic by its second row, so ROS's rggb is OpenCV's BG.
@@ -86,6 +47,7 @@ _YUV_422 = {
     "yuyv": cv2.COLOR_YUV2RGB_YUY2,
 }
 _YUV_420 = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
+_RED_AND_BLUE_IN_LUMA = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 _CAMERA_ENCODINGS = {*_INTERLEAVED, *_UNLABELLED, *_YUV_422, *_YUV_420, "nv24"}
 _DEPTH_ENCODINGS = {"16uc1", "32fc1", "64fc1"}
 _SUPPORTED = (
@@ -107,6 +69,19 @@ def is_depth_format(format: str) -> bool:
     return any(word == "compresseddepth" or word in _DEPTH_ENCODINGS for word in _words(format))
 
 
+def decode_message(message: Any, quirks: Quirks | None = None) -> np.ndarray:
+    """Decode any message that holds a whole picture. Only an `Image` has a step."""
+    return decode_image(message, quirks) if hasattr(message, "step") else decode_compressed(message, quirks)
+
+
+def holds_picture_file(message: Any) -> bool:
+    """Whether the data is a JPEG or a PNG, whatever its label. Raw pixels may begin as one does, but not go on so."""
+    if bytes(message.data[:4]).startswith((_JPEG_START + b"\xff", _PNG_START)):
+        with suppress(FrameError):
+            return bool(_size_in_header(bytes(message.data), ""))
+    return False
+
+
 def decode_image(message: Any, quirks: Quirks | None = None) -> np.ndarray:
     """Decode a `sensor_msgs/Image` to HxWx3 uint8 RGB, or raise `FrameError`.
 
@@ -114,6 +89,10 @@ def decode_image(message: Any, quirks: Quirks | None = None) -> np.ndarray:
     of the message, not a copy.
     """
     encoding = message.encoding.strip().lower()
+    if encoding not in _DEPTH_ENCODINGS and holds_picture_file(message):  # as from usb_cam's raw_mjpeg mode
+        if quirks:
+            quirks.mention("file", f"Frames labelled {message.encoding!r} hold JPEG or PNG, and are decoded as that.")
+        return decode_compressed(message, quirks)
     if encoding in _DEPTH_ENCODINGS:
         raise FrameError(f"Encoding {message.encoding!r} is a depth image; use the camera's colour topic.")
     if encoding not in _CAMERA_ENCODINGS:
@@ -121,16 +100,12 @@ def decode_image(message: Any, quirks: Quirks | None = None) -> np.ndarray:
     width, height = int(message.width), int(message.height)
     _check_size(width, height)
 
-    if encoding in _YUV_422:
-        _check_even(message, width)
-        return cv2.cvtColor(_rows(message, height, 2 * width, quirks).reshape(height, width, 2), _YUV_422[encoding])
-    if encoding in _YUV_420:
-        _check_even(message, width, height)
-        return cv2.cvtColor(_rows(message, height * 3 // 2, width, quirks), _YUV_420[encoding])
-    if encoding == "nv24":
-        return _decode_nv24(message, width, height, quirks)
-    if encoding in ("8uc3", "8uc4"):
-        _warn_once(f"Encoding {encoding.upper()} gives no channel order; assuming BGR. Label it bgr8 or rgb8.")
+    if encoding in (*_YUV_422, *_YUV_420, "nv24"):
+        return _decode_yuv(message, encoding, width, height, quirks)
+    if encoding in ("8uc3", "8uc4") and quirks:
+        quirks.mention(
+            "order", f"Encoding {encoding.upper()} gives no channel order; assuming BGR. Label it bgr8 or rgb8."
+        )
 
     layout, bits = _INTERLEAVED[_UNLABELLED.get(encoding, encoding)]
     channels, _ = _CHANNELS_AND_CONVERSION[layout]
@@ -142,29 +117,48 @@ def decode_image(message: Any, quirks: Quirks | None = None) -> np.ndarray:
 
 def decode_compressed(message: Any, quirks: Quirks | None = None) -> np.ndarray:
     """Decode a JPEG, PNG or TIFF `sensor_msgs/CompressedImage` to HxWx3 uint8 RGB, or raise `FrameError`."""
-    if is_depth_format(message.format):
-        raise FrameError(f"Format {message.format!r} is a depth image; use the camera's colour topic.")
+    format = format_of(message)
+    if is_depth_format(format):
+        raise FrameError(f"Format {format!r} is a depth image; use the camera's colour topic.")
     payload = bytes(message.data)
-    _check_size(*_compressed_size(payload, message.format))
+    _check_size(*_size_in_header(payload, format))
+    # Some OpenCV versions fill in the missing part of a JPEG that was cut short, and report nothing.
+    if payload.startswith(_JPEG_START) and payload.rfind(_JPEG_END) < payload.rfind(_JPEG_SCAN):
+        raise _corrupt(payload, format)
     # IMREAD_UNCHANGED also ignores an EXIF rotation, which would no longer match the CameraInfo.
     try:
         samples = cv2.imdecode(np.frombuffer(payload, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error:
         samples = None
     if samples is None:
-        raise _corrupt(payload, message.format)
+        raise _corrupt(payload, format)
     if samples.dtype not in (np.uint8, np.uint16):
-        raise FrameError(f"A frame of format {message.format!r} holds {samples.dtype} samples; publish 8 or 16 bits.")
+        raise FrameError(f"A frame of format {format!r} holds {samples.dtype} samples; publish 8 or 16 bits.")
 
     # In "rgb8; jpeg compressed bgr8" the first word is the camera's encoding and the last the payload's order.
-    words = _words(message.format) or [""]
+    words = _words(format) or [""]
     if samples.ndim == 2:
-        source_layout, _ = _INTERLEAVED.get(words[0], ("mono", 8))
-        return _to_rgb8(samples, source_layout if source_layout in _BAYER else "mono", quirks)
+        return one_channel_to_rgb(samples, words[0], quirks)
     # image_transport converts for JPEG and PNG, but stores a TIFF in the camera's own order.
     stored_as = words[0] if words[-2:] == ["tiff", "compressed"] else words[-1]
     order = "rgb" if "compressed" in words and stored_as.startswith("rgb") else "bgr"
     return _to_rgb8(samples, order + "a" if samples.shape[2] == 4 else order, quirks)
+
+
+def one_channel_to_rgb(samples: np.ndarray, encoding: str, quirks: Quirks | None = None) -> np.ndarray:
+    """A mosaic if the encoding names one, else grey."""
+    layout, _ = _INTERLEAVED.get(encoding, ("mono", 8))
+    return _to_rgb8(samples, layout if layout in _BAYER else "mono", quirks)
+
+
+def yuv_to_rgb(yuv: np.ndarray, colours: Colours) -> np.ndarray:
+    """For HxWx3 uint8. What ``colours`` leaves open is BT.601 and limited range."""
+    red, blue = _RED_AND_BLUE_IN_LUMA["bt601" if colours.matrix == "auto" else colours.matrix]
+    to_luma = np.array([red, 1 - red - blue, blue])
+    to_yuv = np.array([to_luma, ((0, 0, 1) - to_luma) / (2 - 2 * blue), ((1, 0, 0) - to_luma) / (2 - 2 * red)])
+    black, spans = (0, (255, 255, 255)) if colours.range == "full" else (16, (219, 224, 224))
+    matrix = np.linalg.inv(to_yuv) * 255 / spans
+    return cv2.transform(yuv, np.column_stack([matrix, -matrix @ (black, 128, 128)]))
 
 
 def encode_compressed(rgb: np.ndarray, codec: str = "jpeg", quality: int = 95) -> tuple[str, bytes]:
@@ -180,11 +174,6 @@ def encode_compressed(rgb: np.ndarray, codec: str = "jpeg", quality: int = 95) -
 
 def _words(format: str) -> list[str]:
     return re.findall(r"\w+", format.lower())
-
-
-@functools.cache
-def _warn_once(text: str) -> None:
-    logger.warning(text)
 
 
 def _check_size(width: int, height: int) -> None:
@@ -233,16 +222,34 @@ def _to_rgb8(samples: np.ndarray, layout: str, quirks: Quirks | None) -> np.ndar
     return to_8_bits(rgb, quirks.depth_of(rgb if layout.endswith("a") else samples))  # Alpha says nothing of depth.
 
 
-def _decode_nv24(message: Any, width: int, height: int, quirks: Quirks | None) -> np.ndarray:
-    """OpenCV has no NV24, so each pixel is converted as a YUYV pair of its own."""
-    luma = _rows(message, 3 * height, width, quirks)[:height]
-    planes = _rows(message, 3 * height, int(message.step), quirks)
-    chroma = planes[height:].reshape(height, -1)[:, : 2 * width]
-    pairs = np.dstack([np.repeat(luma, 2, axis=1), chroma])
-    return np.ascontiguousarray(cv2.cvtColor(pairs, cv2.COLOR_YUV2RGB_YUY2)[:, ::2])
+def _decode_yuv(message: Any, encoding: str, width: int, height: int, quirks: Quirks | None) -> np.ndarray:
+    """OpenCV's own conversions are the fastest, but know only BT.601 in limited range, and no NV24."""
+    colours = quirks.colours if quirks else AS_TAGGED
+    is_usual = colours.matrix in ("auto", "bt601") and colours.range != "full"
+    if quirks:
+        quirks.mention_untagged(f"{encoding} frame")
+    if encoding in _YUV_422:
+        _check_even(message, width)
+        pairs = _rows(message, height, 2 * width, quirks).reshape(height, width, 2)
+        if is_usual:
+            return cv2.cvtColor(pairs, _YUV_422[encoding])
+        luma_at = int(_YUV_422[encoding] == cv2.COLOR_YUV2RGB_UYVY)
+        luma, chroma = pairs[..., luma_at], pairs[..., 1 - luma_at].reshape(height, -1, 2).repeat(2, axis=1)
+    elif encoding in _YUV_420:
+        _check_even(message, width, height)
+        planes = _rows(message, height * 3 // 2, width, quirks)
+        if is_usual:
+            return cv2.cvtColor(planes, _YUV_420[encoding])
+        luma, chroma = planes[:height], planes[height:].reshape(height // 2, -1, 2).repeat(2, axis=1).repeat(2, axis=0)
+        chroma = chroma[..., ::-1] if encoding == "nv21" else chroma
+    else:
+        luma = _rows(message, 3 * height, width, quirks)[:height]
+        planes = _rows(message, 3 * height, int(message.step), quirks)
+        chroma = planes[height:].reshape(height, -1)[:, : 2 * width].reshape(height, width, 2)
+    return yuv_to_rgb(np.dstack([luma, chroma]), colours)
 
 
-def _compressed_size(payload: bytes, format: str) -> tuple[int, int]:
+def _size_in_header(payload: bytes, format: str) -> tuple[int, int]:
     """Width and height from the header alone, so that a huge frame is refused before it is allocated."""
     from PIL import JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
@@ -253,9 +260,6 @@ def _compressed_size(payload: bytes, format: str) -> tuple[int, int]:
             f"A frame of format {format!r} ({len(payload)} bytes) is neither JPEG nor PNG nor TIFF; "
             "publish one of those, or use the raw image topic."
         )
-    # Some OpenCV versions fill in the missing part of a JPEG that was cut short, and report nothing.
-    if is_jpeg and payload.rfind(_JPEG_END) < payload.rfind(_JPEG_SCAN):
-        raise _corrupt(payload, format)
     header_reader = JpegImagePlugin.JpegImageFile if is_jpeg else PngImagePlugin.PngImageFile
     try:
         return (TiffImagePlugin.TiffImageFile if is_tiff else header_reader)(io.BytesIO(payload)).size

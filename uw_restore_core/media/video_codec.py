@@ -4,59 +4,39 @@ A packet is one frame in Annex B form, as ``sensor_msgs/CompressedImage``, ffmpe
 and Foxglove's ``CompressedVideo`` hold it in ``data``. Messages are read by field name, so rclpy's and rosbags' both
 fit. To rewrite a topic::
 
-    codec = codec_of(format_of(first))
-    decoder, to_rgb, encoder = VideoDecoder(codec), RgbConverter.for_message(first), VideoEncoder(codec)
+    codec = codec_of_message(first)
+    decoder, to_rgb, encoder = VideoDecoder(codec), TopicConverter(Quirks()), VideoEncoder(codec)
     for frame in decoder.decode(message.data, header=message):  # and decoder.flush() after the last message
-        packet = encoder.encode(restore(to_rgb(frame.picture)), key=frame.key)
+        packet = encoder.encode(restore(to_rgb(frame.picture, frame.header)), key=frame.key)
         write(frame.header, packet.data)
 """
 
-import re
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Generic, TypeVar
 
 import av
 import cv2
+import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_frame
 from uw_restore_core.media import nal_units
-from uw_restore_core.media.pixels import FrameError
+from uw_restore_core.media.packets import H264, H265, codec_in, codec_of, format_of
+from uw_restore_core.media.pixels import FrameError, one_channel_to_rgb
+from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
+from uw_restore_core.media.sample_depth import to_8_bits
 
 Header = TypeVar("Header")
 
-H264, H265 = "h264", "hevc"  # FFmpeg's names
-
-_SPELLINGS = {
-    H264: re.compile(r"(?<![a-z0-9])((lib|libopen)?[hx][._ -]?264(rgb)?|avc1?)(?![a-z0-9])"),
-    H265: re.compile(r"(?<![a-z0-9])((lib)?[hx][._ -]?265|hevc|hvc1|hev1)(?![a-z0-9])"),
-}
 _BT709, _UNSPECIFIED, _BT601 = 1, 2, 6  # colour tags
+_MATRICES = {"bt601": Colorspace.ITU601, "bt709": Colorspace.ITU709, "bt2020": Colorspace.BT2020}
+_RANGES = {"limited": ColorRange.MPEG, "full": ColorRange.JPEG}
+_ZEROED_CHROMA = 8  # levels; no real colour has both of its chroma samples this low
 _LONGEST_WAIT = 48  # packets; no stream holds a frame back for longer
 _MOST_HELD_UNITS = 16
-
-
-def format_of(message: Any) -> str:
-    """The string that names the message's codec: ``encoding`` in an ``FFMPEGPacket``, else ``format``."""
-    return str(message.format if hasattr(message, "format") else message.encoding)
-
-
-def codec_of(format: str) -> str | None:
-    """``H264``, ``H265``, or None for anything else, such as JPEG or VP9.
-
-    Drivers write the codec (``h264``, ``H.265``), the encoder (``libx264``, ``hevc_nvenc``), or a list
-    (``hevc;yuv420p;bgr8;rgb8``).
-    """
-    return next((codec for codec, spelling in _SPELLINGS.items() if spelling.search(format.lower())), None)
-
-
-def restored_format(format: str) -> str:
-    """The format to give ``VideoEncoder``'s packets: the camera's own, less any pixel formats that no longer hold."""
-    words = format.split(";")
-    return f"{words[0]};yuv420p;bgr8;bgr8" if len(words) == 4 else format
 
 
 @dataclass
@@ -212,31 +192,90 @@ class VideoDecoder(Generic[Header]):
 class RgbConverter:
     """Turns one camera's decoded pictures into HxWx3 uint8 RGB, on one thread.
 
-    It is apart from decoding so that a skipped frame costs nothing more. Colour tags are heeded. Untagged video is
-    BT.709 from 720 lines up, as players take it, unless ``untagged_bt601`` is set.
+    It is apart from decoding so that a skipped frame costs nothing more. ``colours`` come first, then the picture's
+    tags. Untagged video is BT.709 from 720 lines up, as players take it.
     """
 
-    def __init__(self, untagged_bt601: bool = False) -> None:
-        self._untagged_bt601 = untagged_bt601
+    def __init__(self, colours: Colours = AS_TAGGED) -> None:
+        self.colours = colours
         self._reformatter = VideoReformatter()
 
     @classmethod
     def for_message(cls, message: Any) -> "RgbConverter":
-        """ffmpeg_image_transport writes untagged BT.601 at every size."""
-        return cls(untagged_bt601=hasattr(message, "encoding"))
+        return cls(Colours("bt601") if hasattr(message, "encoding") else AS_TAGGED)
 
     def __call__(self, picture: av.VideoFrame) -> Array:
-        is_hd = min(picture.width, picture.height) >= 720
-        guess_bt709 = picture.colorspace == _UNSPECIFIED and is_hd and not self._untagged_bt601
+        is_untagged_hd = picture.colorspace == _UNSPECIFIED and min(picture.width, picture.height) >= 720
+        matrix = _MATRICES.get(self.colours.matrix, Colorspace.ITU709 if is_untagged_hd else None)
+        if self.colours.range == "limited" and picture.format.name.startswith("yuvj"):
+            picture = _as_limited(picture)
         try:
             return self._reformatter.reformat(
-                picture, format="rgb24", src_colorspace=Colorspace.ITU709 if guess_bt709 else None, threads=1
+                picture,
+                format="rgb24",
+                src_colorspace=matrix,
+                src_color_range=_RANGES.get(self.colours.range),
+                threads=1,
             ).to_ndarray()
         except av.FFmpegError as error:
             raise FrameError(
                 f"A {picture.format.name} video frame cannot be turned into RGB ({error.strerror}); "
                 "set the camera to BT.601 or BT.709 colour."
             ) from None
+
+
+class TopicConverter:
+    """The same for a ROS topic, whose encoders have habits of their own. ``quirks`` is told what is assumed.
+
+    They write untagged BT.601 at every size. ffmpeg_image_transport sends a grey picture or a Bayer mosaic as the luma
+    plane, unscaled and with the chroma zeroed, and names it in the third word of its label.
+    """
+
+    def __init__(self, quirks: Quirks) -> None:
+        self._quirks = quirks
+        self._to_rgb = RgbConverter()
+
+    def __call__(self, picture: av.VideoFrame, message: Any) -> Array:
+        quirks, label = self._quirks, format_of(message)
+        if picture.key_frame and (codec := codec_in(bytes(message.data))) and codec != codec_of(label):
+            name = "H.264" if codec == H264 else "H.265"
+            quirks.mention("codec", f"Packets labelled {label!r} hold {name}, and are decoded as that.")
+        stored_as, encoding = (word.strip() for word in [*label.lower().split(";"), "", ""][1:3])
+        is_one_channel = encoding.startswith("bayer") or stored_as.startswith("gray")
+        if not picture.format.is_rgb and (is_one_channel or _has_no_chroma(picture)):
+            if not is_one_channel and not encoding.startswith("mono"):
+                quirks.mention(
+                    "grey",
+                    "The video has no colour, so it is shown grey. A Bayer camera must convert before encoding.",
+                )
+            return one_channel_to_rgb(_samples_of(picture, 0), encoding)
+        colours = quirks.colours
+        if picture.colorspace == _UNSPECIFIED and colours.matrix == "auto":
+            quirks.mention_untagged("video", "full" if picture.color_range == ColorRange.JPEG else "limited")
+            colours = Colours("bt601", colours.range)
+        self._to_rgb.colours = colours
+        return self._to_rgb(picture)
+
+
+def _samples_of(picture: av.VideoFrame, index: int, step: int = 1) -> Array:
+    """Every ``step``-th row and column of one plane, as 8 bits."""
+    plane, bits = picture.planes[index], picture.format.components[index].bits
+    words = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
+    return to_8_bits(np.ascontiguousarray(words.reshape(plane.height, -1)[::step, : plane.width : step]), bits)
+
+
+def _has_no_chroma(picture: av.VideoFrame) -> bool:
+    chroma = range(1, min(len(picture.planes), 3))
+    return bool(chroma) and all(_samples_of(picture, index, step=16).mean() < _ZEROED_CHROMA for index in chroma)
+
+
+def _as_limited(picture: av.VideoFrame) -> av.VideoFrame:
+    """The same samples. FFmpeg takes a yuvj format for full range, whatever it is told."""
+    copy = av.VideoFrame(picture.width, picture.height, picture.format.name.replace("yuvj", "yuv"))
+    copy.colorspace = picture.colorspace
+    for index, plane in enumerate(copy.planes):
+        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] = _samples_of(picture, index)
+    return copy
 
 
 @dataclass

@@ -11,9 +11,9 @@ from typing import Any
 from PIL import Image
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.media.pixels import FrameError, is_camera_encoding, is_depth_format
-from uw_restore_core.media.video_codec import format_of
-from uw_restore_tools.bags.messages import SERIALIZATIONS, parse, to_rgb, video_codec
+from uw_restore_core.media.packets import codec_of_message, format_of
+from uw_restore_core.media.pixels import FrameError, holds_picture_file, is_camera_encoding, is_depth_format
+from uw_restore_tools.bags.messages import SERIALIZATIONS, parse, to_rgb
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import (
     CAMERA_INFO,
@@ -174,18 +174,18 @@ def _examine(message: Message, contents: Contents) -> bool:
 
 
 def _verdict(fields: Any, topic: Topic) -> str:
-    if topic.kind == IMAGE:
+    if topic.kind == IMAGE and not holds_picture_file(fields):
         if not is_camera_encoding(fields.encoding):
             return f"{fields.encoding!r} is not a camera's encoding"
         return _GREY if fields.encoding.strip().lower() in ("mono8", "mono16", "8uc1") else _COLOUR
     if is_depth_format(format_of(fields)):
         return "it is a depth image"
-    if video_codec(fields, topic):
+    if codec_of_message(fields):
         return _VIDEO
     to_rgb(fields, topic)
     # By the header and not the pixels, since a dive may start in the dark.
     one_channel = Image.open(io.BytesIO(fields.data)).mode in ("L", "I", "I;16", "I;16B")
-    return _GREY if one_channel and "bayer" not in fields.format.lower() else _COLOUR
+    return _GREY if one_channel and "bayer" not in format_of(fields).lower() else _COLOUR
 
 
 def _resolve(asked: str, contents: Contents) -> list[str]:

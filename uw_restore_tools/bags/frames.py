@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any
 
 from uw_restore_core.frames import Array
-from uw_restore_core.media.pixels import FrameError, Quirks
-from uw_restore_core.media.video_codec import DecodedFrame, RgbConverter, VideoDecoder
-from uw_restore_tools.bags.messages import parse, stamp, to_rgb, video_codec
+from uw_restore_core.media.packets import codec_of_message
+from uw_restore_core.media.pixels import FrameError
+from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
+from uw_restore_core.media.video_codec import DecodedFrame, TopicConverter, VideoDecoder
+from uw_restore_tools.bags.messages import parse, stamp, to_rgb
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import PICTURES, Message, Record, StorageFile
 
@@ -51,14 +53,19 @@ class FrameReader:
     """
 
     def __init__(
-        self, bag: Bag, camera_names: Collection[str], tell: Callable[[str], object], in_place: bool = False
+        self,
+        bag: Bag,
+        camera_names: Collection[str],
+        tell: Callable[[str], object],
+        in_place: bool = False,
+        colours: Colours = AS_TAGGED,
     ) -> None:
         self.messages = 0
         self.undecodable: Counter[str] = Counter()
         self.first_faults: dict[str, str] = {}
         self.videos: dict[str, VideoTopic] = {}
         self._bag, self._in_place = bag, in_place
-        self._quirks = {name: Quirks(partial(_about, name, tell)) for name in camera_names}
+        self._quirks = {name: Quirks(partial(_about, name, tell), colours) for name in camera_names}
 
     def runs(self) -> Iterator[Run]:
         """Every record once. An image that cannot be decoded is counted, and passed on as a plain record."""
@@ -97,10 +104,11 @@ class FrameReader:
         topic = message.topic
         try:
             fields = parse(message)
-            if not (codec := video_codec(fields, topic)):
+            video = self.videos.get(topic.name)
+            if not (codec := codec_of_message(fields, video.codec if video else None)):
                 return [Frame(message, fields, to_rgb(fields, topic, self._quirks[topic.name]))]
             if topic.name not in self.videos:
-                self.videos[topic.name] = VideoTopic(codec, fields)
+                self.videos[topic.name] = VideoTopic(codec, self._quirks[topic.name])
             return self.videos[topic.name].decode(message, fields, codec)
         except FrameError as error:
             self.undecodable[topic.name] += 1
@@ -126,20 +134,25 @@ class VideoTopic:
     so the frames take over the packets' recorded times in turn.
     """
 
-    def __init__(self, codec: str, first: Any) -> None:
+    def __init__(self, codec: str, quirks: Quirks) -> None:
         self.lead_in = 0  # packets before the first frame: the recording began between two key frames
         self._decoder: VideoDecoder[_Packet] = VideoDecoder(codec)
         self._earlier_decoders: list[VideoDecoder[_Packet]] = []
-        self._to_rgb = RgbConverter.for_message(first)
+        self._to_rgb = TopicConverter(quirks)
         self._awaited: deque[_Packet] = deque()
         self._count = 0
+        self._mislabelled = 0  # of the lead-in, those that went to the wrong codec's decoder
         self._started = self._reorders = False
+
+    @property
+    def codec(self) -> str:
+        return self._decoder.codec
 
     @property
     def missed(self) -> int:
         """Later packets that gave no frame. Exact after ``flush``."""
         missed = sum(decoder.missed for decoder in (*self._earlier_decoders, self._decoder))
-        return max(missed - self.lead_in, 0)
+        return max(missed + self._mislabelled - self.lead_in, 0)
 
     @property
     def breaks(self) -> int:
@@ -150,7 +163,10 @@ class VideoTopic:
         items = []
         if codec != self._decoder.codec:
             items = self.flush()
-            self._earlier_decoders.append(self._decoder)
+            if self._started:
+                self._earlier_decoders.append(self._decoder)
+            else:
+                self._mislabelled = self.lead_in
             self._decoder = VideoDecoder(codec)
         self._count += 1
         self._awaited.append(_Packet(self._count, message, fields))
@@ -170,7 +186,7 @@ class VideoTopic:
         self._started = True
         turn = self._awaited.popleft().message if self._awaited else own.message
         message = replace(turn, topic=own.message.topic, data=own.message.data)
-        return [*items, Frame(message, own.fields, self._to_rgb(decoded.picture), self._decoder.codec, decoded.key)]
+        return [*items, Frame(message, own.fields, self._to_rgb(decoded.picture, own.fields), self.codec, decoded.key)]
 
     def _give_up_before(self, number: int) -> list[Message | Frame]:
         """Only the lead-in can stay beside packets that are encoded anew. Later ones would corrupt them."""

@@ -9,8 +9,15 @@ import numpy as np
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from uw_restore_core.frames import Array
-from uw_restore_core.media.pixels import FrameError, Quirks, decode_compressed, decode_image, encode_compressed
-from uw_restore_core.media.video_codec import EncodedPacket, codec_of, format_of, restored_format
+from uw_restore_core.media.packets import format_of, restored_format
+from uw_restore_core.media.pixels import (
+    FrameError,
+    decode_message,
+    encode_compressed,
+    holds_picture_file,
+)
+from uw_restore_core.media.quirks import Quirks
+from uw_restore_core.media.video_codec import EncodedPacket
 from uw_restore_tools.bags.records import COMPRESSED_VIDEO, FFMPEG_PACKET, IMAGE, Message, Topic
 
 SERIALIZATIONS = ("cdr", "ros1")
@@ -37,31 +44,29 @@ def serialize(fields: Any, like: Message) -> bytes:
     return bytes(store.serialize_cdr(fields, name))
 
 
-def video_codec(fields: Any, topic: Topic) -> str | None:
-    """The codec, if the message is a packet of H.264 or H.265."""
-    return None if topic.kind == IMAGE else codec_of(format_of(fields))
-
-
 def to_rgb(fields: Any, topic: Topic, quirks: Quirks | None = None) -> Array:
-    if topic.kind in _DEFINITIONS:
-        raise FrameError(f"Video of format {format_of(fields)!r} is not supported; record H.264 or H.265.")
-    return decode_image(fields, quirks) if topic.kind == IMAGE else decode_compressed(fields, quirks)
+    """For a message that is no packet of H.264 or H.265."""
+    if topic.kind in _DEFINITIONS and not holds_picture_file(fields):
+        raise FrameError(f"Video of format {format_of(fields)!r} is not supported; record H.264, H.265 or JPEG.")
+    return decode_message(fields, quirks)
 
 
 def with_pixels(fields: Any, topic: Topic, rgb: Array, in_place: bool) -> Any:
     """The image message with other pixels. One that replaces the original keeps bgr8 or mono8 for its old readers."""
     if topic.kind != IMAGE:
         format, payload = encode_compressed(rgb, "jpeg" if bytes(fields.data[:2]) == b"\xff\xd8" else "png")
-        return replace(fields, format=format, data=np.frombuffer(payload, np.uint8))
+        label = {} if topic.kind in _DEFINITIONS else {"format": format}
+        return replace(fields, data=np.frombuffer(payload, np.uint8), **label)
     encoding, samples = "rgb8", rgb
     if in_place and fields.encoding in _KEPT_ENCODINGS:
         encoding, samples = fields.encoding, cv2.cvtColor(rgb, _KEPT_ENCODINGS[fields.encoding])
-    return replace(fields, encoding=encoding, is_bigendian=0, step=samples[0].size, data=samples.reshape(-1))
+    layout = {"height": rgb.shape[0], "width": rgb.shape[1], "step": samples[0].size, "is_bigendian": 0}
+    return replace(fields, encoding=encoding, data=samples.reshape(-1), **layout)
 
 
-def with_packet(fields: Any, packet: EncodedPacket) -> Any:
+def with_packet(fields: Any, packet: EncodedPacket, codec: str) -> Any:
     """The video message with another packet of the same codec."""
-    format = restored_format(format_of(fields))
+    format = restored_format(fields, codec)
     changes = {"format": format, "encoding": format, "pts": packet.number, "flags": int(packet.key)}
     changes = {name: value for name, value in changes.items() if hasattr(fields, name)}
     return replace(fields, data=np.frombuffer(packet.data, np.uint8), **changes)

@@ -9,6 +9,7 @@ from fractions import Fraction
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.pixels import FrameError
+from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_core.media.video_codec import VideoEncoder
 from uw_restore_tools.bags.cameras import Camera, Contents, choose_cameras, look_through, name_outputs
 from uw_restore_tools.bags.frames import Frame, FrameReader, Run
@@ -29,7 +30,13 @@ _VIDEO_CLOCK, _VIDEO_RATE = 90_000, 30
 
 
 def restore_bag(
-    job: Job, new_stream: Callable[[], Restore], batch: Batch, topics: Sequence[str], in_place: bool, settings: Settings
+    job: Job,
+    new_stream: Callable[[], Restore],
+    batch: Batch,
+    topics: Sequence[str],
+    in_place: bool,
+    settings: Settings,
+    colours: Colours = AS_TAGGED,
 ) -> None:
     origin = Origin.of(job.source, settings)
     bag = Bag(job.source)
@@ -50,7 +57,7 @@ def restore_bag(
         batch.note(job, f"leaving {name} alone: {reason}.")
 
     streams = {camera.name: new_stream() for camera in cameras}
-    reader = FrameReader(bag, streams, lambda sentence: batch.note(job, sentence), in_place and not to_video)
+    reader = FrameReader(bag, streams, lambda sentence: batch.note(job, sentence), in_place and not to_video, colours)
     restored: Counter[str] = Counter()
     rewriter = _Rewriter(cameras, contents, in_place)
     with _video_sink(job, origin, batch) if to_video else _bag_sink(job, origin, bag, rewriter) as sink:
@@ -137,7 +144,7 @@ class _Rewriter:
             return with_pixels(frame.fields, topic, frame.rgb, self._in_place)
         if (key := (topic.name, frame.codec)) not in self._encoders:
             self._encoders[key] = VideoEncoder(frame.codec)
-        return with_packet(frame.fields, self._encoders[key].encode(frame.rgb, frame.key))
+        return with_packet(frame.fields, self._encoders[key].encode(frame.rgb, frame.key), frame.codec)
 
     def _has_info_already(self, camera: Camera, frame: Frame) -> bool:
         """A camera recorded both raw and compressed gets one info for the two images."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol
 
 from uw_restore_tools.bags.records import Message
+from uw_restore_tools.random_access import read_at
 
 LONGEST_RECORD = 2**31
 CUT_HEADER = -1  # the kind of a record whose own header is cut off
@@ -59,7 +60,7 @@ def written_size(file: BinaryIO) -> int:
     size = end = os.fstat(file.fileno()).st_size
     while end:
         start = max(end - _BLOCK // 16, 0)
-        end = start + len(os.pread(file.fileno(), end - start, start).rstrip(b"\0"))
+        end = start + len(read_at(file, end - start, start).rstrip(b"\0"))
         if end > start:
             break
     return end if size - end >= _SHORTEST_ZEROED_TAIL else size

@@ -1,6 +1,7 @@
 """rosbag2's sqlite3 storage, from Foxy's schema to Jazzy's."""
 
 import errno
+import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -146,8 +147,10 @@ class SqliteFile(StorageFile):
 
 
 def _connect(path: Path) -> sqlite3.Connection:
+    # A Windows share is //host/share, which SQLite takes as part of the path but not as a URI's host.
+    place = re.sub("^file:(//(?=/))?", "", path.absolute().as_uri())
     # Even a read-only connection creates files beside a WAL database; an immutable one does not.
-    database = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
+    database = sqlite3.connect(f"file://{place}?immutable=1", uri=True, check_same_thread=False)
     database.text_factory = lambda stored: stored.decode(errors="replace")
     return database
 

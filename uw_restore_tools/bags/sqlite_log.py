@@ -4,7 +4,6 @@ SQLite stops at the first frame whose checksum is wrong and says nothing. Here o
 """
 
 import functools
-import os
 import struct
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_tools.bags.sqlite_pages import PAGE_SIZES, cells_of, page_size_of
+from uw_restore_tools.random_access import read_at
 
 _HEADER, _FRAME_HEADER = 32, 24
 _BIG_ENDIAN_MAGIC = b"\x37\x7f\x06\x83"
@@ -25,7 +25,7 @@ def replay_log(log: Path, copy: Path) -> list[str]:
         size = int.from_bytes(header[8:12], "big")
         if len(header) < _HEADER or _checksum(header[:24], bytes(8), order) != seed or size not in PAGE_SIZES:
             damage.append("the header of its -wal is corrupt")
-            size, salt = page_size_of(database.read(100)), os.pread(frames.fileno(), 8, _HEADER + 8)
+            size, salt = page_size_of(database.read(100)), read_at(frames, 8, _HEADER + 8)
         old_pages = copy.stat().st_size // size
         most_pages = old_pages + log.stat().st_size // size
         written: set[int] = set()
@@ -43,7 +43,8 @@ def replay_log(log: Path, copy: Path) -> list[str]:
             bad += strangers + (not sound or frame[8:16] != salt)
             strangers, follows_ours = 0, True
             if 0 < number <= most_pages and (sound or (len(page) == size and _describes_topics(number, page))):
-                os.pwrite(database.fileno(), page, (number - 1) * size)
+                database.seek((number - 1) * size)
+                database.write(page)
                 written.add(number)
             if sound:
                 committed, pages = pages_after > 0, pages_after or pages
@@ -51,7 +52,8 @@ def replay_log(log: Path, copy: Path) -> list[str]:
             damage.append(f"{bad} pages of its -wal are corrupt" if bad else "its -wal ends in an unfinished write")
             # Zeros would pass for the last page of a long message.
             for number in set(range(old_pages + 1, max(written, default=0))) - written:
-                os.pwrite(database.fileno(), b"\xff" * size, (number - 1) * size)
+                database.seek((number - 1) * size)
+                database.write(b"\xff" * size)
         elif 0 < pages <= most_pages:
             database.truncate(pages * size)
     return damage

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from uw_restore_tools.bags.salvage import written_size
+from uw_restore_tools.random_access import read_at
 
 _FILE_HEADER = 100
 _SECTOR = 512
@@ -54,7 +55,7 @@ def page_size_of(header: bytes) -> int:
 
 
 def is_cut_off(file: BinaryIO) -> bool:
-    header, size = os.pread(file.fileno(), _FILE_HEADER, 0), os.fstat(file.fileno()).st_size
+    header, size = read_at(file, _FILE_HEADER, 0), os.fstat(file.fileno()).st_size
     return size < page_size_of(header) * max(int.from_bytes(header[28:32], "big"), 1) or size % _SECTOR != 0
 
 
@@ -66,10 +67,10 @@ def ends_in_zeroed_sectors(file: BinaryIO) -> bool:
 
 def has_malformed_rows(file: BinaryIO, root: int) -> bool:
     """For a table whose tree is sound. SQLite does not check that a row's values add up to its length."""
-    header, waiting = os.pread(file.fileno(), _FILE_HEADER, 0), [root]
+    header, waiting = read_at(file, _FILE_HEADER, 0), [root]
     size = page_size_of(header)
     while waiting:
-        page = os.pread(file.fileno(), size - header[20], (waiting.pop() - 1) * size)
+        page = read_at(file, size - header[20], (waiting.pop() - 1) * size)
         is_branch = page[0] == _TABLE_BRANCH
         starts = struct.unpack_from(f">{int.from_bytes(page[3:5], 'big')}H", page, 12 if is_branch else 8)
         if is_branch:
@@ -81,11 +82,11 @@ def has_malformed_rows(file: BinaryIO, root: int) -> bool:
 
 class Pages:
     def __init__(self, file: BinaryIO) -> None:
-        self._descriptor = file.fileno()
-        header = os.pread(self._descriptor, _FILE_HEADER, 0)
+        self._file = file
+        header = read_at(self._file, _FILE_HEADER, 0)
         self._size = page_size_of(header)
         self._usable = self._size - int.from_bytes(header[20:21], "big")  # Some builds reserve each page's end.
-        self._count = os.fstat(self._descriptor).st_size // self._size
+        self._count = os.fstat(file.fileno()).st_size // self._size
         self._links = array("I", [_NO_PAGE])  # each page's first word: for an overflow page, the next one
         self._claims = bytearray(self._count + 1)  # how many rows take each page for their own
         self._message_leaves: list[tuple[int, int]] = []
@@ -103,7 +104,7 @@ class Pages:
 
     def _survey(self, free: set[int]) -> None:
         for number in range(1, self._count + 1):
-            link = os.pread(self._descriptor, 4, (number - 1) * self._size)
+            link = read_at(self._file, 4, (number - 1) * self._size)
             self._links.append(int.from_bytes(link, "big"))
             if link[0] == _TABLE_LEAF and number not in free:  # A free page may still hold rows that were deleted.
                 cells = self._cells(number)
@@ -127,7 +128,7 @@ class Pages:
                     yield position / len(self._message_leaves), cell
 
     def _page(self, number: int) -> bytes:
-        return os.pread(self._descriptor, self._usable, (number - 1) * self._size)
+        return read_at(self._file, self._usable, (number - 1) * self._size)
 
     def _cells(self, number: int) -> list[Cell]:
         page = self._page(number)

@@ -1,7 +1,5 @@
 """Writing a bag of the same kind as its source: storage, splits and compression."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,6 +9,7 @@ import zstandard
 
 from uw_restore_core.atomic import atomic_folder, atomic_path, contents_of
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.operating_system import start_write_back
 from uw_restore_tools.bags.mcap_file import McapFile, McapWriter
 from uw_restore_tools.bags.metadata import METADATA_NAME, ROOT_KEY, Tally, describe, to_yaml
 from uw_restore_tools.bags.reader import Bag
@@ -51,7 +50,8 @@ class BagWriter:
         self._storage.write(record)
         self._unsent += len(record.data) if isinstance(record, Message) else 0
         if self._unsent >= _WRITE_BACK_BYTES and self._mode != "FILE":
-            self._start_write_back()
+            self._unsent = 0
+            start_write_back(self._path)
 
     def finish(self) -> None:
         self._finish_file()
@@ -64,13 +64,6 @@ class BagWriter:
         if self._storage:
             with suppress(OSError):  # Flushing to a full disk fails again.
                 self._storage.close()
-
-    def _start_write_back(self) -> None:
-        """Have the disk work while frames are restored. Else Linux holds gigabytes back for the closing fsync."""
-        self._unsent = 0
-        if sys.platform == "linux":
-            with self._path.open("rb") as written:
-                os.posix_fadvise(written.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def _start_file(self, file: StorageFile) -> StorageWriter:
         self._file, name = file, self._name

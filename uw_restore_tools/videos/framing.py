@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
+from uw_restore_tools.random_access import read_at
+
 _SYNC = b"\x47"
 _TS_PACKETS = {188: 0, 192: 4, 204: 0}  # each size, and the bytes that come before the sync byte
 _TS_BLOCK = 4096  # packets
@@ -33,7 +35,7 @@ def _transport_stream(file: BinaryIO, size: int) -> str:
 def _fragments(file: BinaryIO, size: int) -> str:
     """An ordinary MP4 has an index that shows every loss, and cameras append what they like to it."""
     at, is_fragmented = 0, False
-    while header := os.pread(file.fileno(), 16, at):
+    while header := read_at(file, 16, at):
         length, kind = int.from_bytes(header[:4], "big"), header[4:8]
         length = int.from_bytes(header[8:], "big") if length == 1 else length or size - at
         if length < 8 or at + length > size or not kind.replace(b" ", b"").isalnum():

@@ -12,7 +12,8 @@ import av
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_size
-from uw_restore_core.media.pixels import Quirks
+from uw_restore_core.media.ffmpeg import fraction, open_input
+from uw_restore_core.media.quirks import Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.media.video_codec import RgbConverter
 from uw_restore_tools.timeline import LONGEST_EMPTY_PAUSE, NOTABLE_PAUSE, SoundTimeline, Timeline
@@ -62,13 +63,14 @@ class VideoReader:
         if not moving or moving[0].codec_context is None:
             raise RestoreError("The file has no video track that can be decoded. Check that it plays.")
         self.stream = moving[0]
-        if self.stream.width:  # Unknown if the first key frame comes late.
-            check_size(self.stream.width, self.stream.height)
-        self.stream.thread_type = "AUTO"
-        self.stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+        decoder = self.stream.codec_context
+        if decoder.width:  # Unknown if the first key frame comes late.
+            check_size(decoder.width, decoder.height)
+        decoder.thread_type, decoder.options = "AUTO", {"max_pixels": str(MAX_PIXELS)}
         rates = (self.stream.guessed_rate, self.stream.average_rate, _USUAL_RATE)
-        self.rate: Fraction = next(rate for rate in rates if rate and rate <= _FASTEST_RATE)
-        self.sound = [track for track in container.streams.audio if track.codec_context is not None and track.rate]
+        self.rate = next(rate for rate in map(fraction, rates) if 0 < rate <= _FASTEST_RATE)
+        self.time_base = fraction(self.stream.time_base)
+        self.sound = [track for track in container.streams.audio if track.codec_context and track.codec_context.rate]
         self.damage: list[str] = []
         self.notes: list[str] = []
         self.extras: set[str] = set()  # those of the first frame
@@ -120,15 +122,15 @@ class VideoReader:
             self._tally.add_frame(frame)
             # AVI stores no presentation times, and those FFmpeg makes up are in decoding order.
             stamp = frame.dts if self._format == "avi" else frame.pts
-            seconds = None if stamp is None else float(stamp * self.stream.time_base)
+            seconds = None if stamp is None else float(stamp * self.time_base)
             yield from (self._picture(*placed) for placed in self._timeline.add(seconds, frame))
 
     def _picture(self, seconds: float, frame: Any) -> Picture:
         if self._last_pts < 0:
             self.extras = extras_of(frame)
-        self._last_pts = max(round(seconds / self.stream.time_base), self._last_pts + 1)
-        period = max(round(self._timeline.spacing / self.stream.time_base), 1)
-        duration = frame.duration if 0 < (frame.duration or 0) * self.stream.time_base < NOTABLE_PAUSE else period
+        self._last_pts = max(round(seconds / self.time_base), self._last_pts + 1)
+        period = max(round(self._timeline.spacing / self.time_base), 1)
+        duration = frame.duration if 0 < (frame.duration or 0) * self.time_base < NOTABLE_PAUSE else period
         picture = Picture(self._rgb(frame), self._last_pts, duration)
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
             picture.rotation, picture.display_matrix = frame.rotation, memoryview(bytes(matrix)).cast("i").tolist()
@@ -188,8 +190,8 @@ class VideoReader:
             is_short = unread > max(self.container.size // 5, 2**16)
             return f"nothing can be read after byte {tally.position:,}" if is_short else ""
         if self._format == "avi":  # FFmpeg scales the duration to what is left of the file, but not this count.
-            declared = float(self.stream.frames * self.stream.time_base)
-            end, slack = float(tally.last_dts * self.stream.time_base + period), period / 2
+            declared = float(self.stream.frames * self.time_base)
+            end, slack = float(tally.last_dts * self.time_base + period), period / 2
         else:
             declared, end = (self.container.duration or 0) / av.time_base - self.start, tally.end
             has_more = tally.stored < self.stream.frames or unread > max(self.container.size // 50, 2**12)
@@ -268,9 +270,7 @@ def open_video(path: Path) -> Iterator[VideoReader]:
     try:
         # Absolute, or FFmpeg takes a name such as "12:30.mp4" for a protocol.
         # Joined transport streams may number their tracks differently.
-        container = av.open(
-            str(path.absolute()), metadata_errors="replace", container_options={"merge_pmt_versions": "1"}
-        )
+        container = open_input(str(path.absolute()), container_options={"merge_pmt_versions": "1"})
     except av.FFmpegError as error:
         remedy = "Copy it from the camera again."
         if path.suffix.lower() in (".mp4", ".m4v", ".mov"):

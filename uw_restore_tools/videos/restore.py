@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uw_restore_core.frames import Array
+from uw_restore_core.frames import Array, split_view
 from uw_restore_tools.batch import Batch, Job
 from uw_restore_tools.origin import Origin, Settings
 from uw_restore_tools.overlap import read_ahead, write_behind
@@ -22,16 +22,16 @@ def restore_video(
     origin = Origin.of(job.source, settings)
     with (
         open_video(job.source) as source,
-        create_video(job.target, source.rate, source.stream.time_base, source, origin) as writer,
+        create_video(job.target, source.rate, source.time_base, source, origin) as writer,
     ):
         _note_limits(job, source, batch)
-        time_base = float(source.stream.time_base)
+        time_base = float(source.time_base)
         with read_ahead(source.read()) as items, write_behind(writer.write) as write:
             for item in items:
                 if isinstance(item, Picture):
                     restored = restore(item.rgb, item.pts * time_base)
                     if compare:
-                        _show_original_on_left(restored, item)
+                        restored = _split_as_shown(item, restored)
                     item = replace(item, rgb=restored)
                     batch.advance(job, source.fraction_read)
                 write(item)
@@ -43,11 +43,11 @@ def restore_video(
     batch.finish(job, salvaged=origin.salvaged)
 
 
-def _show_original_on_left(restored: Array, original: Picture) -> None:
+def _split_as_shown(original: Picture, restored: Array) -> Array:
+    """The original is on the left once a player has turned the frame."""
     turns = round(original.rotation / 90)
-    as_shown = np.rot90(restored, turns)
-    half = as_shown.shape[1] // 2
-    as_shown[:, :half] = np.rot90(original.rgb, turns)[:, :half]
+    shown = split_view(np.rot90(original.rgb, turns), np.rot90(restored, turns))
+    return np.ascontiguousarray(np.rot90(shown, -turns))
 
 
 def _note_limits(job: Job, source: VideoReader, batch: Batch) -> None:

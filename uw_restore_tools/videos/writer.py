@@ -13,6 +13,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.media.ffmpeg import fraction, open_input, tags_of
 from uw_restore_tools.origin import Origin
 from uw_restore_tools.planning import VIDEO_OUTPUTS
 from uw_restore_tools.videos.reader import PROJECTION, Picture, Sound, VideoReader, extras_of
@@ -120,7 +121,7 @@ class VideoWriter:
                 added = self._converted[track.index].track
             pairs.append((track, added))
         for track, added in pairs:
-            added.metadata.update({key: track.metadata[key] for key in ("language", "title") if key in track.metadata})
+            added.metadata.update({key: text for key, text in tags_of(track).items() if key in ("language", "title")})
 
     def _write_picture(self, picture: Picture) -> None:
         rgb = picture.rgb
@@ -131,8 +132,8 @@ class VideoWriter:
             self._start(picture, rgb.shape[1], rgb.shape[0])
         frame = self._reformatter.reformat(
             av.VideoFrame.from_numpy_buffer(rgb, format="rgb24"),
-            self._video.width,
-            self._video.height,
+            self._video.codec_context.width,
+            self._video.codec_context.height,
             "yuv420p",
             dst_colorspace=Colorspace.ITU709,
             dst_color_range=ColorRange.MPEG,
@@ -153,17 +154,19 @@ class VideoWriter:
             # Rounding to a coarse clock can give two packets one time, which a muxer refuses.
             index = packet.stream.index
             if index in self._last_dts:
-                packet.pts = packet.dts = max(packet.dts, self._last_dts[index] // packet.time_base + 1)
+                packet.pts = packet.dts = max(packet.dts, self._last_dts[index] // fraction(packet.time_base) + 1)
             self._last_dts[index] = packet.dts * packet.time_base + packet.stream.time_base / 2
             self._container.mux(packet)
 
 
 class _SoundConverter:
     def __init__(self, container: Any, source: Any) -> None:
-        self.codec = source.codec_context.codec.canonical_name
-        rate = source.rate if source.rate in (av.Codec("aac", "w").audio_rates or ()) else 48000
-        self.track = container.add_stream("aac", rate=rate, layout=f"{source.channels}c")
-        self.track.bit_rate = 96_000 * source.channels
+        decoder = source.codec_context
+        self.codec = decoder.codec.canonical_name
+        rate = decoder.rate if decoder.rate in (av.Codec("aac", "w").audio_rates or ()) else 48000
+        self.track = container.add_stream("aac", rate=rate, layout=f"{decoder.channels}c")
+        self._encoder = self.track.codec_context
+        self._encoder.bit_rate = 96_000 * decoder.channels
         self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}  # Joined clips may differ.
 
     def encode(self, sound: Sound) -> list[Any]:
@@ -172,7 +175,7 @@ class _SoundConverter:
             frame.time_base, frame.pts = Fraction(1, frame.sample_rate), round(seconds * frame.sample_rate)
             seconds += Fraction(frame.samples, frame.sample_rate)
             if (key := (frame.format.name, frame.layout.name, frame.sample_rate)) not in self._resamplers:
-                self._resamplers[key] = av.AudioResampler("fltp", self.track.layout, self.track.rate)
+                self._resamplers[key] = av.AudioResampler("fltp", self._encoder.layout, self._encoder.rate)
             for resampled in self._resamplers[key].resample(frame):
                 packets += self.track.encode(resampled)
         return packets
@@ -208,7 +211,7 @@ def create_video(
 
 
 def _tags(source: VideoReader) -> dict[str, str]:
-    return {key: value for key, value in source.container.metadata.items() if value and key.lower() not in _FILE_TAGS}
+    return {key: value for key, value in tags_of(source.container).items() if value and key.lower() not in _FILE_TAGS}
 
 
 def _chapters(source: VideoReader) -> list[dict[str, Any]]:
@@ -221,7 +224,7 @@ def _chapters(source: VideoReader) -> list[dict[str, Any]]:
 
 def _left_out(source: VideoReader, written: Path) -> list[str]:
     """Found by reading the result back, since a muxer drops what it has no place for without a word."""
-    with av.open(str(written.absolute()), metadata_errors="replace") as result:
+    with open_input(str(written.absolute())) as result:
         kept = {key.lower() for key in result.metadata}
         tags = [key for key in _tags(source) if key.lower() not in kept]
         lost = [f"tags {', '.join(tags)}"] if tags else []
