@@ -12,7 +12,7 @@ from uw_restore_core import Restorer
 from uw_restore_training import loop
 from uw_restore_training.data.folders import find_pairs, read_image
 from uw_restore_training.evaluation.metrics import psnr
-from uw_restore_training.evaluation.pictures import save_json
+from uw_restore_training.evaluation.reports import save_json
 from uw_restore_training.evaluation.robot import RobotTests, Subject
 from uw_restore_training.recipe import load_recipe
 

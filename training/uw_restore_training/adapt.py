@@ -14,10 +14,11 @@ from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends.model import Model, load_model
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_tools.sheet import save_picture, save_sheet
 from uw_restore_training.data.augment import change_water, jitter_colour
 from uw_restore_training.data.folders import squash, to_batch, to_pictures
 from uw_restore_training.evaluation import metrics
-from uw_restore_training.evaluation.pictures import print_table, save_json, save_picture, save_sheet
+from uw_restore_training.evaluation.reports import print_table, save_json
 from uw_restore_training.loop import CHECKPOINT, train
 from uw_restore_training.recipe import load_recipe
 from uw_restore_training.scorers import load_scorer

@@ -103,6 +103,14 @@ class McapFile(StorageFile, Layout):
                 yield record
         self._check_counts()
 
+    def records_from(self, share: float) -> Iterator[Record]:
+        if not self._topics:
+            self.index()
+        self._declared.update(self._topics)
+        yield from list(self._topics.values())
+        with self.path.open("rb") as file:
+            yield from self._read_file(FileBytes(file, self.size), int(share * self.size))
+
     def span_at(self, data: Bytes, at: int) -> Span | None:
         head = data[at : at + _LONGEST_CHUNK_HEADER]
         if len(head) < _FRAME.size:
@@ -138,11 +146,11 @@ class McapFile(StorageFile, Layout):
             in_time = self._last_time is None or abs(time - self._last_time) < _DAY
         return channel in self._topics and in_time
 
-    def _read_file(self, data: Bytes) -> Iterator[Record]:
+    def _read_file(self, data: Bytes, start: int = 0) -> Iterator[Record]:
         if data[0 : len(MCAP0_MAGIC)] != MCAP0_MAGIC:
             self.damage.append("it does not begin as MCAP does")
         has_chunks = False
-        for span in walk(data, len(MCAP0_MAGIC), self, self.damage):
+        for span in walk(data, max(start, len(MCAP0_MAGIC)), self, self.damage):
             if isinstance(data, StreamBytes):
                 data.forget_before(span.start)
             if span.is_chunk:

@@ -41,9 +41,10 @@ class Bag:
         listed = file.index()
         return self.metadata.index if listed is None and file.path.name in self.metadata.files else listed
 
-    def records(self, file: StorageFile) -> Generator[Record, None, None]:
+    def records(self, file: StorageFile, start: float | None = None) -> Generator[Record, None, None]:
+        """All of them, or those from about this share of a file that ``can_seek``."""
         counts: Counter[str] = Counter()
-        for record in file.records():
+        for record in file.records() if start is None else file.records_from(start):
             if isinstance(record, Topic):
                 record = self._as_played(record)
             elif isinstance(record, Message):

@@ -78,6 +78,14 @@ class StorageFile(ABC):
     def records(self) -> Iterator[Record]:
         """Everything readable, in stored order. What was not is added to ``damage``."""
 
+    @property
+    def can_seek(self) -> bool:
+        return not self.is_zstd
+
+    @abstractmethod
+    def records_from(self, share: float) -> Iterator[Record]:
+        """Those from about this share of the file on, if it ``can_seek``. Read its start first, for the topics."""
+
 
 class StorageWriter(Protocol):
     def write(self, record: Record) -> None: ...

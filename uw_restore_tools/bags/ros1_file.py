@@ -81,10 +81,19 @@ class Ros1File(StorageFile, Layout):
     def records(self) -> Iterator[Record]:
         self.index()
         self._counts = Counter()
+        yield from self.records_from(0)
+        if orphans := sum(count for key, count in self._counts.items() if key not in self._topics):
+            self.damage.append(f"{orphans} messages belong to topics whose description is lost")
+        if missing := sum((self._declared - self._counts).values()):
+            self.damage.append(f"{missing} of the {sum(self._declared.values())} messages that it counts are missing")
+
+    def records_from(self, share: float) -> Iterator[Record]:
+        if share and not self._topics:
+            self.index()
         yield from list(self._topics.values())
         with self.path.open("rb") as file:
             data = FileBytes(file, written_size(file) if self.damage else self.size)
-            for span in walk(data, len(ROS1_MAGIC), self, self.damage):
+            for span in walk(data, max(int(share * self.size), len(ROS1_MAGIC)), self, self.damage):
                 self.fraction_read = min(span.end / self.size, 1.0)
                 if span.is_chunk:
                     try:
@@ -93,10 +102,6 @@ class Ros1File(StorageFile, Layout):
                         self.damage.append(f"the chunk at byte {span.start:,} is damaged ({error})")
                 elif record := self._parse(span, data):
                     yield record
-        if orphans := sum(count for key, count in self._counts.items() if key not in self._topics):
-            self.damage.append(f"{orphans} messages belong to topics whose description is lost")
-        if missing := sum((self._declared - self._counts).values()):
-            self.damage.append(f"{missing} of the {sum(self._declared.values())} messages that it counts are missing")
 
     def span_at(self, data: Bytes, at: int) -> Span | None:
         prefix = data[at : at + 4]

@@ -70,6 +70,21 @@ class SqliteFile(StorageFile):
                 self.damage.append(fault)
             yield from self._carve(path) if self.damage else self._query(path)
 
+    @property
+    def can_seek(self) -> bool:
+        """Checking all of the file would take as long as reading it, so only its last message is tried."""
+        if self.is_zstd or self._journals:
+            return False
+        with suppress(*_READ_ERRORS, KeyError, ValueError), closing(_connect(self.path)) as database:
+            return bool(_topics(*_descriptions(database)) and database.execute(f"{_MESSAGES} DESC").fetchone())
+        return False
+
+    def records_from(self, share: float) -> Iterator[Record]:
+        with suppress(*_READ_ERRORS), closing(_connect(self.path)) as database:
+            first, last = (database.execute(f"SELECT {end}(id) FROM messages").fetchone()[0] for end in ("min", "max"))
+            rows = database.execute(_MESSAGES.replace("ORDER", "WHERE id >= ? ORDER"), [first + share * (last - first)])
+            yield from self._records(*_descriptions(database), ((share, row) for row in rows))
+
     def _find_fault(self, path: Path) -> str:
         if self._fault is None:
             self._fault = _fault_of(path)

@@ -35,6 +35,12 @@ def enhance(
             metavar="FILE.json", help="Apply one correction to everything. It is fitted and saved if FILE is absent."
         ),
     ] = None,
+    grey: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LEFT,TOP,RIGHT,BOTTOM", help="With --lock: a grey card in the first photo, to be made neutral."
+        ),
+    ] = None,
     overwrite: OverwriteOption = False,
     mask: MaskOption = None,
     *,
@@ -42,21 +48,22 @@ def enhance(
 ) -> None:
     """Restore photos, videos and folders of them."""
     from uw_restore_tools.batch import Batch
+    from uw_restore_tools.grey_card import parse_box
     from uw_restore_tools.photos.restore import restore_photos
     from uw_restore_tools.planning import is_photo, is_video, plan_media
     from uw_restore_tools.reruns import Outputs, picture_settings
-    from uw_restore_tools.survey_lock import survey_lock
+    from uw_restore_tools.survey_lock import refuse_new_lock, survey_lock
 
+    if grey is not None and not lock:
+        raise RestoreError("--grey sets the colour of a lock. Add one, for example --lock survey.json.")
+    card = None if grey is None else parse_box(grey)
     planned, into_folder = plan_media(inputs, output)
     outputs = Outputs(planned, overwrite, skip_existing=into_folder)
-    if lock and not lock.exists() and outputs.kept:
-        raise RestoreError(
-            f"{output} holds results made without {lock}, which is new, so their colours would not match. "
-            "Name a new output folder, or pass --overwrite."
-        )
+    if lock and outputs.kept:
+        refuse_new_lock(lock, output)
     with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
         survey = [job.source for job in planned if is_photo(job.source)]
-        locked = survey_lock(lock, survey, restorer) if lock else None
+        locked = survey_lock(lock, survey, restorer, card) if lock else None
         for_photos, for_videos = (
             picture_settings(restorer, mask, locked, still) | {"compare": compare} for still in (True, False)
         )

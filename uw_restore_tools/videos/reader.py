@@ -44,6 +44,7 @@ class Picture:
     duration: int = 0
     rotation: int = 0  # degrees anticlockwise that a player turns it
     display_matrix: list[int] | None = None  # the same, with any mirroring
+    stamp: float | None = None  # seconds, as recorded
 
 
 @dataclass
@@ -120,10 +121,12 @@ class VideoReader:
             return
         for frame in frames:
             self._tally.add_frame(frame)
-            # AVI stores no presentation times, and those FFmpeg makes up are in decoding order.
-            stamp = frame.dts if self._format == "avi" else frame.pts
-            seconds = None if stamp is None else float(stamp * self.time_base)
-            yield from (self._picture(*placed) for placed in self._timeline.add(seconds, frame))
+            yield from (self._picture(*placed) for placed in self._timeline.add(self._stamp(frame), frame))
+
+    def _stamp(self, frame: Any) -> float | None:
+        # AVI stores no presentation times, and those FFmpeg makes up are in decoding order.
+        stamp = frame.dts if self._format == "avi" else frame.pts
+        return None if stamp is None else float(stamp * self.time_base)
 
     def _picture(self, seconds: float, frame: Any) -> Picture:
         if self._last_pts < 0:
@@ -131,7 +134,7 @@ class VideoReader:
         self._last_pts = max(round(seconds / self.time_base), self._last_pts + 1)
         period = max(round(self._timeline.spacing / self.time_base), 1)
         duration = frame.duration if 0 < (frame.duration or 0) * self.time_base < NOTABLE_PAUSE else period
-        picture = Picture(self._rgb(frame), self._last_pts, duration)
+        picture = Picture(self._rgb(frame), self._last_pts, duration, stamp=self._stamp(frame))
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
             picture.rotation, picture.display_matrix = frame.rotation, memoryview(bytes(matrix)).cast("i").tolist()
         return picture
@@ -266,11 +269,13 @@ def extras_of(frame: Any) -> set[str]:
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[VideoReader]:
+def open_video(path: Path, skip_bytes: int = 0) -> Iterator[VideoReader]:
+    """Only a transport stream or a bare one can be entered after its start."""
     try:
         # Absolute, or FFmpeg takes a name such as "12:30.mp4" for a protocol.
         # Joined transport streams may number their tracks differently.
-        container = open_input(str(path.absolute()), container_options={"merge_pmt_versions": "1"})
+        options = {"merge_pmt_versions": "1", "skip_initial_bytes": str(skip_bytes)}
+        container = open_input(str(path.absolute()), container_options=options)
     except av.FFmpegError as error:
         remedy = "Copy it from the camera again."
         if path.suffix.lower() in (".mp4", ".m4v", ".mov"):

@@ -47,7 +47,7 @@ def evaluate(
     from uw_restore_core import Restorer
     from uw_restore_training.data.folders import holds_pairs
     from uw_restore_training.evaluation import evaluate as scoring
-    from uw_restore_training.evaluation.pictures import print_table, save_json
+    from uw_restore_training.evaluation.reports import print_table, save_json
     from uw_restore_training.export import load_network
     from uw_restore_training.networks.retinex import RetinexUNet
 
@@ -80,7 +80,7 @@ def evaluate(
 
 
 def _robot_tests(root: Path, model: str, backend: str, clarities: list[float], output: Path | None) -> None:
-    from uw_restore_training.evaluation.pictures import print_table, save_json
+    from uw_restore_training.evaluation.reports import print_table, save_json
     from uw_restore_training.evaluation.robot import RobotTests, subjects
 
     tests, shown = RobotTests(root), subjects(model, backend, clarities)
@@ -104,7 +104,7 @@ def rank_metrics(
 
     from uw_restore_training.data.folders import find_pairs, load_groups
     from uw_restore_training.evaluation import monotonicity
-    from uw_restore_training.evaluation.pictures import print_table, save_json
+    from uw_restore_training.evaluation.reports import print_table, save_json
     from uw_restore_training.scorers import load_scorer
 
     scorers = {name: load_scorer(name, torch.device("cpu")) for name in metric or ("ranker", "uiqm", "uciqe")}
@@ -133,6 +133,7 @@ def synthesize(
     """Put scenes under water, and print their colour and contrast."""
     import tempfile
 
+    from uw_restore_tools.sheet import save_picture
     from uw_restore_training.data.folders import (
         find_images,
         find_pairs,
@@ -143,7 +144,7 @@ def synthesize(
     )
     from uw_restore_training.data.synthesis import find_scenes, synthesise
     from uw_restore_training.evaluation.analyses import ab_statistics, needed_gains
-    from uw_restore_training.evaluation.pictures import print_table, save_picture
+    from uw_restore_training.evaluation.reports import print_table
 
     if output.exists():
         raise RestoreError(f"{output} exists. Name a new folder.")

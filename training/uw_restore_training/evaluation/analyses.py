@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from uw_restore_core.frames import Array
 from uw_restore_training.data.folders import to_batch, to_pictures
 from uw_restore_training.evaluation.metrics import to_lab
-from uw_restore_training.evaluation.pictures import save_figure
+from uw_restore_training.evaluation.reports import save_figure
 from uw_restore_training.networks.prediction import Corrector, resize
 
 _LOWE_RATIO, _INLIER_PIXELS = 0.75, 5.0

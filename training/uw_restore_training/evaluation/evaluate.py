@@ -9,6 +9,7 @@ import torch
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_tools.sheet import cell, save_picture, save_sheet
 from uw_restore_training.data.folders import (
     find_images,
     find_pairs,
@@ -21,7 +22,6 @@ from uw_restore_training.data.folders import (
 )
 from uw_restore_training.data.synthesis import Sea, find_scenes, load_scenes
 from uw_restore_training.evaluation import analyses, metrics
-from uw_restore_training.evaluation.pictures import cell, save_picture, save_sheet
 from uw_restore_training.networks.prediction import Corrector
 from uw_restore_training.scorers import load_pyiqa
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from uw_restore_core.frames import Array
 from uw_restore_training.data.faults import FAULTS
-from uw_restore_training.evaluation.pictures import save_figure
+from uw_restore_training.evaluation.reports import save_figure
 from uw_restore_training.scorers import Scorer
 
 RAW_SHARES = np.arange(1, 11) / 10

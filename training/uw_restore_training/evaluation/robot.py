@@ -8,17 +8,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import cv2
 import numpy as np
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.frames import Array
+from uw_restore_tools.footage import Frame, open_footage
+from uw_restore_tools.sheet import save_sheet
 from uw_restore_training.data.folders import find_images, find_pairs, read_image
 from uw_restore_training.data.synthesis import split_scenes
 from uw_restore_training.evaluation import machine_vision
 from uw_restore_training.evaluation.metrics import psnr
-from uw_restore_training.evaluation.pictures import save_sheet
 
 Restore = Callable[[Array], Array]
 Scores = dict[str, float]
@@ -150,7 +150,8 @@ class RobotTests:
         ratios = {}
         for clip in sorted((self._root / "video").glob("*.mp4")):
             stream = subject.stream()
-            means = [(cv2.mean(rgb)[:3], cv2.mean(stream(rgb, seconds))[:3]) for rgb, seconds in _frames_of(clip)]
+            pairs = ((frame.rgb, stream(frame.rgb, frame.seconds)) for frame in _frames_of(clip))
+            means = [(cv2.mean(rgb)[:3], cv2.mean(restored)[:3]) for rgb, restored in pairs]
             raw, shown = np.abs(np.diff(means, 2, axis=0)).mean((0, 2))
             ratios[f"flicker_{clip.stem}"] = shown / raw
         return {"flicker_ratio": float(np.mean(list(ratios.values())))} | ratios if ratios else {}
@@ -222,10 +223,12 @@ class RobotTests:
         return photos, overlaps
 
 
-def _frames_of(clip: Path) -> Iterator[tuple[Array, float | None]]:
+def _frames_of(clip: Path) -> Iterator[Frame]:
+    """A score from part of a clip could not be compared with others."""
+    footage = open_footage(clip)
     try:
-        with av.open(str(clip)) as video:
-            for frame in video.decode(video=0):
-                yield frame.to_ndarray(format="rgb24"), frame.time
-    except av.FFmpegError as error:
-        raise RestoreError(f"{clip} is unreadable ({error.strerror}). Replace or remove it.") from error
+        yield from footage.frames()
+    except RestoreError as error:
+        raise RestoreError(f"{clip} is unreadable. {error}") from None
+    if footage.damage:
+        raise RestoreError(f"{clip} is damaged ({'; '.join(footage.damage)}). Replace or remove it.")

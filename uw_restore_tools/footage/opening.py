@@ -1,0 +1,132 @@
+"""Footage from a path of any kind, a photo or a folder included."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from uw_restore_core.errors import RestoreError
+from uw_restore_core.frames import Array
+from uw_restore_core.media.quirks import AS_TAGGED, Colours
+from uw_restore_core.media.sample_depth import to_8_bits
+from uw_restore_tools.batch import say
+from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread
+from uw_restore_tools.photos.photo import read_photo
+from uw_restore_tools.planning import files_under, is_bag_file, is_photo, is_video, recording_files, require_existing
+from uw_restore_tools.sheet import is_preview
+
+
+def open_footage(
+    path: Path | str, topics: Sequence[str] = (), colours: Colours = AS_TAGGED, tell: Tell | None = None
+) -> Footage:
+    """A video, a bag, a photo, or a folder of any of them, within which what cannot be read is told and passed over.
+
+    Args:
+        topics, colours: A bag's cameras, and how their YUV is coded.
+        tell: Is given a sentence for whatever is assumed or mended. By default it is printed, after the path.
+    """
+    path = Path(path)
+    require_existing(path)
+    tell = tell or (lambda sentence: say(f"{path}: {sentence}", stderr=True))
+    if path.is_dir() and not _is_bag_folder(path):
+        return _Folder(path, tell, topics, colours)
+    if path.is_dir() or is_bag_file(path):
+        from uw_restore_tools.footage.bag import BagFootage
+
+        return BagFootage(path, tell, topics, colours)
+    if is_photo(path):
+        return _Photo(path, tell)
+    if is_video(path):
+        from uw_restore_tools.footage.video import VideoFootage
+
+        return VideoFootage(path, tell)
+    raise RestoreError(f"{path} is not a bag, a video or a photo. Pass one of those, or a folder of them.")
+
+
+def iter_frames(path: Path | str) -> Iterator[Array]:
+    """Yield upright HxWx3 uint8 RGB frames from any footage, and report its damage.
+
+    Raises:
+        RestoreError: If ``path`` gives no frame at all.
+    """
+    footage, found = open_footage(path), False
+    try:
+        for frame in footage.frames():
+            found = True
+            yield to_8_bits(frame.upright())
+    except RestoreError as error:
+        raise RestoreError(f"{path}: {error}") from None
+    if footage.damage:
+        say(f"{path}: {'; '.join(footage.damage)}.", stderr=True)
+    if not found:
+        raise RestoreError(f"{path} holds no frame that can be read. Pass bags, videos or photos.")
+
+
+def recordings_in(path: Path) -> list[Path]:
+    """The photos, videos and bags at or below a path. The files of a split bag count as one: their folder."""
+    if not path.is_dir():
+        return [path]
+    files = [file for file in files_under(path) if is_photo(file) or is_video(file) or is_bag_file(file)]
+    bags = set(filter(_is_bag_folder, {file.parent for file in files}))
+    return list(dict.fromkeys(file.parent if file.parent in bags else file for file in files))
+
+
+def _is_bag_folder(folder: Path) -> bool:
+    """A recorder that lost power has written no metadata.yaml, but names its files after the folder."""
+    names = [file.name for file in recording_files(folder) if not file.name.endswith((".bag", ".active"))]
+    own = f"{folder.resolve().name}_"
+    numbered = all(name.startswith(own) and name[len(own) :].partition(".")[0].isdigit() for name in names)
+    return bool(names) and (numbered or (folder / "metadata.yaml").exists())
+
+
+class _Photo(Footage):
+    def frames(self) -> Generator[Frame, None, None]:
+        photo = read_photo(self.path)
+        yield Frame(photo.rgb, orientation=photo.orientation)
+
+    def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
+        yield Glimpse("", list(self.frames()))
+
+
+class _Folder(Footage):
+    """Numbers and seconds start again with each recording."""
+
+    def __init__(self, path: Path, tell: Tell, topics: Sequence[str], colours: Colours) -> None:
+        super().__init__(path, tell)
+        self._parts, self._topics, self._colours = recordings_in(path), topics, colours
+
+    def frames(self) -> Generator[Frame, None, None]:
+        self.damage = []
+        for done, part in enumerate(self._parts):
+            with self._passing_over(part):
+                footage = self._open(part)
+                for frame in footage.frames():
+                    self.fraction_read = (done + footage.fraction_read) / len(self._parts)
+                    yield frame
+                self.damage += [f"{part.relative_to(self.path)}: {fault}" for fault in footage.damage]
+
+    def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
+        """A recording that gives nothing leaves its places to the next."""
+        places = Counter(int(share * len(self._parts)) for share in spread(count))
+        owed = 0
+        for index, part in enumerate(self._parts):
+            if owed := owed + places[index]:
+                with self._passing_over(part):
+                    if is_preview(part):
+                        continue
+                    for place, frames in self._open(part).glimpses(owed, length):
+                        owed = 0
+                        yield Glimpse(f"{part.name} {place}".strip(), frames)
+
+    def _open(self, part: Path) -> Footage:
+        return open_footage(part, self._topics, self._colours, lambda sentence: self._about(part, sentence))
+
+    @contextmanager
+    def _passing_over(self, part: Path) -> Iterator[None]:
+        try:
+            yield
+        except (RestoreError, OSError) as error:
+            self._about(part, str(error))
+
+    def _about(self, part: Path, sentence: str) -> None:
+        self._tell(f"{part.relative_to(self.path)}: {sentence}")

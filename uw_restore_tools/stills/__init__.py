@@ -1,0 +1,1 @@
+"""Sharp stills from videos and bags."""
