@@ -9,6 +9,7 @@ PACKAGE = "uw_restore"
 RUNTIME = [
     # Each major release has removed something, so the next is let in only once it has been tested.
     "av>=17.1,<20",
+    "imagecodecs",
     "lz4",
     "mcap>=1.1",
     "numpy>=1.21",
@@ -23,6 +24,7 @@ RUNTIME = [
     # The ROS 1 writer reaches into its chunks, to keep memory flat.
     "rosbags>=0.11,<0.12",
     "ruamel.yaml",
+    "tifffile>=2023.2",
     "typer>=0.15",
     "zstandard",
 ]
@@ -47,7 +49,7 @@ EXTRAS = {
     "yolo": ["ultralytics-opencv-headless>=8.4.190"],
     "tensorrt": [*GPU, "tensorrt>=10.14"],
     "rtx": [*GPU, "tensorrt-rtx"],
-    "test": ["adamp", "hypothesis", "onnx>=1.16", "pytest", "pyyaml", "scikit-image", "tifffile"],
+    "test": ["adamp", "hypothesis", "onnx>=1.16", "pytest", "pyyaml", "scikit-image"],
 }
 
 setup(

@@ -39,7 +39,8 @@ from uw_restore_tools.bags.cameras import look_through
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import Message
 from uw_restore_tools.bags.writer import create_bag
-from uw_restore_tools.photos.photo import read_photo, write_photo
+from uw_restore_tools.photos.reader import read_photo
+from uw_restore_tools.photos.writer import write_photo
 
 SECONDS_PER_CASE, MEMORY_BYTES = 5, 2**30
 TOPICS = ("/camera", "/imu", "/dvl")

@@ -7,13 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from uw_restore_core.atomic import NOTHING, Snapshot
 from uw_restore_core.errors import RestoreError
 
 EXIT_FAILED = 1
@@ -27,6 +28,7 @@ class Job:
     source: Path
     target: Path
     size: int  # bytes to read: the one measure of work that photos, videos and cut-off bags all have
+    only_over: Snapshot | None = field(default=NOTHING, compare=False)  # what it may replace; None for anything
 
 
 def say(text: str, stderr: bool = False) -> None:

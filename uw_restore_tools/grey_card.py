@@ -9,7 +9,8 @@ import numpy as np
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
-from uw_restore_tools.photos.photo import Photo, read_photo
+from uw_restore_tools.photos.photo import Photo
+from uw_restore_tools.photos.reader import read_photo
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 

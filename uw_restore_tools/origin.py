@@ -13,13 +13,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from uw_restore_core import __version__
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.planning import is_bag_file, name_of, recording_files
+from uw_restore_tools.kinds import is_bag_file
 from uw_restore_tools.random_access import read_at
+from uw_restore_tools.recordings import name_of, recording_files
 
 MARK = "uw_restore origin "
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # Version 1 lacks package_version, and model_name in its settings.
 _RECORD = re.compile(re.escape(MARK.encode()) + rb'(\{"format_version": [ -~]+)')
 _REACH = 2**17
 _HASHED_WHOLE, _SAMPLES, _SAMPLE_BYTES = 2**24, 32, 2**16
@@ -38,6 +40,7 @@ class Origin:
     ancestors: list[str]
     settings: dict[str, Any]
     salvaged: bool = False
+    package_version: str = ""
 
     @classmethod
     def of(cls, source: Path, settings: Settings) -> "Origin":
@@ -45,11 +48,17 @@ class Origin:
         files = recording_files(source)
         digests = [file_digest(file) for file in files]
         digest = digest_of(" ".join(digests).encode())
-        earlier = read_origin(source) or (read_origin(source.parent) if is_bag_file(source) else None)
+        earlier = origin_of_recording(source)
         ancestors = [digest, digests[0] if digests else digest, place_digest(source)]
         ancestors += earlier.ancestors[-_MOST_ANCESTORS:] if earlier else []
         size = sum(file.stat().st_size for file in files)
-        return cls(name_of(source)[:100], size, digest, opening_digest(source, size), ancestors, dict(settings))
+        opening = opening_digest(source, size)
+        return cls(cls.short_name(source), size, digest, opening, ancestors, dict(settings), False, __version__)
+
+    @staticmethod
+    def short_name(path: Path) -> str:
+        """Without its folder, since results get published, and short enough for the record to fit everywhere."""
+        return name_of(path)[:100]
 
     @property
     def first_file_digest(self) -> str:
@@ -84,6 +93,11 @@ def read_origin(result: Path) -> Origin | None:
         return origin if len(origin.ancestors) >= 3 and isinstance(origin.settings, dict) else None
     except (ValueError, TypeError):
         return None
+
+
+def origin_of_recording(path: Path) -> Origin | None:
+    """The same, also for one file of a bag's folder."""
+    return read_origin(path) or (read_origin(path.parent) if is_bag_file(path) else None)
 
 
 def digest_of(data: bytes) -> str:

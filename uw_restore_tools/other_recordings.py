@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.batch import Job
-from uw_restore_tools.planning import is_photo, is_video
+from uw_restore_tools.kinds import is_photo, is_video
 
 
 def refuse_other_recording(job: Job) -> None:
@@ -32,7 +32,7 @@ def _recorded_at(path: Path) -> object:
 
 
 def _photo_time(path: Path) -> object:
-    from uw_restore_tools.photos.photo import time_taken
+    from uw_restore_tools.photos.reader import time_taken
 
     return time_taken(path)
 

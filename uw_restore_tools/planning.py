@@ -1,92 +1,33 @@
 """Which input goes to which output, settled before anything is written so that no input can be harmed."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from uw_restore_core.atomic import contents_of
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.batch import Job, say
+from uw_restore_tools.kinds import (
+    BAG,
+    PHOTO,
+    PHOTO_FORMATS,
+    VIDEO,
+    VIDEO_OUTPUTS,
+    is_photo,
+    is_video,
+    kind_by_ending,
+    kind_of,
+)
+from uw_restore_tools.origin import Origin, origin_of_recording
+from uw_restore_tools.photos.formats import format_of_photo
+from uw_restore_tools.recordings import files_under, name_of, recording_files, require_existing, size_of
 
-PHOTO_FORMATS = {
-    ".jpg": "JPEG",
-    ".jpeg": "JPEG",
-    ".png": "PNG",
-    ".tif": "TIFF",
-    ".tiff": "TIFF",
-    ".webp": "WEBP",
-    ".bmp": "BMP",
-    ".heic": "HEIF",
-    ".heif": "HEIF",
-}
-VIDEO_OUTPUTS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
-_RAW_VIDEO_SUFFIXES = {".h264", ".264", ".h265", ".265", ".hevc"}
-_OTHER_VIDEO_SUFFIXES = {".avi", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".mxf"}
-_VIDEO_SUFFIXES = {*VIDEO_OUTPUTS, *_RAW_VIDEO_SUFFIXES, *_OTHER_VIDEO_SUFFIXES}
 _FILE_SUFFIX = re.compile(r"\.[0-9]?[a-z]\w*", re.IGNORECASE)  # Not the end of a folder such as dive_2024.06.01.
-_BAG_NAME = re.compile(r"\.(mcap|db3)(\.zstd)?$|\.bag(\.active)?$", re.IGNORECASE)
-
-
-def is_photo(path: Path) -> bool:
-    return path.suffix.lower() in PHOTO_FORMATS
-
-
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in _VIDEO_SUFFIXES
-
-
-def is_bag_file(path: Path) -> bool:
-    return bool(_BAG_NAME.search(path.name))
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """A sort key that puts ``_2`` before ``_10``."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-
-def name_of(path: Path) -> str:
-    """Also of ``.`` and ``..``."""
-    return Path(os.path.abspath(path)).name
-
-
-def journals_of(path: Path) -> dict[str, Path]:
-    """The files that hold a database's newest writes, by ending. They lie beside the real file, not a link to it."""
-    candidates = [(end, Path(f"{place}{end}")) for place in (path, path.resolve()) for end in ("-wal", "-journal")]
-    return {ending: journal for ending, journal in candidates if journal.is_file() and journal.stat().st_size}
-
-
-def recording_files(path: Path) -> list[Path]:
-    """The files that a photo, a video or a bag consists of."""
-    files = [path]
-    if path.is_dir():
-        files = [file for file in path.iterdir() if is_bag_file(file) and not file.name.startswith(".")]
-    journals = [journal for file in files if is_bag_file(file) for journal in journals_of(file).values()]
-    return sorted(files, key=natural_order) + sorted(journals)
-
-
-def require_existing(path: Path) -> None:
-    if not path.exists():
-        raise RestoreError(f"{path} does not exist. Check the path; inputs come first and the output last.")
-
-
-def files_under(folder: Path, leave_out: Path | None = None) -> list[Path]:
-    """Every file below a folder, but hidden ones such as macOS's ``._`` twins and our own unfinished outputs."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found: list[Path] = []
-    visited = {leave_out.resolve()} if leave_out else set()
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(found, key=natural_order)
+_CAMERAS_PREVIEWS = (".thm", ".lrv", ".lrf")  # small copies of the video beside them
+_ORDINARY_ENDINGS = {"JPEG": ".jpg", "MPO": ".jpg", "HEIF": ".jpg", "AVIF": ".jpg", "TIFF": ".tif", "": ".jpg"}
+_STILLS = "For single frames, use `uw-restore stills IN FOLDER --every SECONDS`."
+_NAME_RESULTS = "To restore those again, pass them on their own."
 
 
 def plan_media(inputs: Sequence[Path], output: Path) -> tuple[list[Job], bool]:
@@ -95,17 +36,20 @@ def plan_media(inputs: Sequence[Path], output: Path) -> tuple[list[Job], bool]:
         require_existing(path)
         if path.is_dir() and path.resolve() == output.resolve():
             raise RestoreError(f"{output} is also an input, and inputs are never changed. Name another output folder.")
-        if path.is_file() and not is_photo(path) and not is_video(path):
-            remedy = "Use `uw-restore bag`" if is_bag_file(path) else "Pass JPEG, PNG, TIFF, WebP, BMP, HEIC or a video"
+        if path.is_file() and (kind := kind_of(path)) not in (PHOTO, VIDEO):
+            remedy = "Use `uw-restore bag`" if kind == BAG else "Pass JPEG, PNG, TIFF, HEIC, or a video that plays"
             raise RestoreError(f"{path} is neither a photo nor a video. {remedy}.")
 
     if len(inputs) == 1 and inputs[0].is_file() and _FILE_SUFFIX.fullmatch(output.suffix) and not output.is_dir():
         allowed = PHOTO_FORMATS if is_photo(inputs[0]) else VIDEO_OUTPUTS
         if output.suffix.lower() not in allowed:
-            raise RestoreError(f"{inputs[0]} cannot be saved as {output}. End the name in {', '.join(allowed)}.")
-        return [Job(inputs[0], output, inputs[0].stat().st_size)], False
+            stills = f" {_STILLS}" if kind_by_ending(output) == PHOTO else ""
+            raise RestoreError(
+                f"{inputs[0]} cannot be saved as {output}. End the name in {', '.join(allowed)}.{stills}"
+            )
+        return [Job(inputs[0], output, size_of(inputs[0]))], False
 
-    if not output.is_dir() and (output.exists() or is_photo(output) or is_video(output)):
+    if not output.is_dir() and (output.exists() or kind_by_ending(output) in (PHOTO, VIDEO)):
         raise RestoreError(f"{output} names a file, but there is more than one to write. End with an output folder.")
     pairs = [pair for path in inputs for pair in _media_in(path, output, own_folder=len(inputs) > 1)]
     if not pairs:
@@ -113,24 +57,44 @@ def plan_media(inputs: Sequence[Path], output: Path) -> tuple[list[Job], bool]:
             f"There is no photo or video in {', '.join(map(str, inputs))}. For bags, use `uw-restore bag`."
         )
     # IMG_1.HEIC beside IMG_1.JPG becomes IMG_1.HEIC.jpg, also on a disk that ignores case.
-    wanted = Counter(str(_converted(target)).lower() for _, target in pairs)
-    return [
-        Job(source, _converted(target, keep_suffix=wanted[str(_converted(target)).lower()] > 1), _size(source))
+    wanted = Counter(str(_converted(*pair)).lower() for pair in pairs)
+    jobs = [
+        Job(source, _converted(source, target, wanted[str(_converted(source, target)).lower()] > 1), size_of(source))
         for source, target in pairs
-    ], True
+    ]
+    return _without_results_of_each_other(jobs), True
 
 
 def plan_bags(inputs: Sequence[Path], output: Path) -> list[Job]:
     """The jobs of ``bag``: one input becomes ``output``, and several go into it under their own names."""
     for path in inputs:
         require_existing(path)
-    if len(inputs) > 1 and (output.is_file() or is_video(output) or (output / "metadata.yaml").exists()):
+    promised = None if output.is_dir() else kind_by_ending(output)
+    if promised == PHOTO:
+        raise RestoreError(f"A bag cannot be saved as {output}. {_STILLS}")
+    if len(inputs) > 1 and (output.is_file() or promised == VIDEO or (output / "metadata.yaml").exists()):
         raise RestoreError(f"{output} cannot hold {len(inputs)} bags. End with a folder for the results.")
     jobs = []
     for path in inputs:
         name = re.sub(r"\.(zstd|active)$", "", name_of(path))
-        jobs.append(Job(path, output / name if len(inputs) > 1 else output, sum(map(_size, recording_files(path)))))
-    return jobs
+        jobs.append(Job(path, output / name if len(inputs) > 1 else output, size_of(path)))
+    return _without_results_of_each_other(jobs)
+
+
+def recordings_under(
+    folder: Path, kinds: Collection[str] = (PHOTO, VIDEO, BAG), leave_out: Path | None = None
+) -> list[Path]:
+    """The files of these kinds, without our own results unless there is nothing else. It says what it passes over."""
+    files = files_under(folder, leave_out)
+    found = [file for file in files if file.suffix.lower() not in _CAMERAS_PREVIEWS and kind_of(file) in kinds]
+    if others := set(files).difference(found):
+        endings = ", ".join(sorted({file.suffix.lower() or file.name for file in others})[:8])
+        wanted = " or ".join(f"{kind}s" for kind in kinds)
+        say(f"{folder}: ignoring {len(others)} files that are not {wanted} to restore ({endings}).", stderr=True)
+    originals = [file for file in found if not _origin_of(file)]
+    if 0 < len(originals) < len(found):
+        say(f"{folder}: ignoring {len(found) - len(originals)} results of uw_restore. {_NAME_RESULTS}", stderr=True)
+    return originals or found
 
 
 def check_plan(jobs: Sequence[Job]) -> None:
@@ -149,33 +113,42 @@ def check_plan(jobs: Sequence[Job]) -> None:
             )
 
 
-def is_taken(target: Path) -> bool:
-    return bool(contents_of(target)) if target.is_dir() else target.exists()
+def _origin_of(path: Path) -> Origin | None:
+    with suppress(OSError):  # An input that cannot be read fails in its turn.
+        return origin_of_recording(path)
+    return None
+
+
+def _without_results_of_each_other(jobs: list[Job]) -> list[Job]:
+    """A shell's ``*`` takes in the results of an earlier run too."""
+    origins = {job: _origin_of(job.source) for job in jobs} if len(jobs) > 1 else {}
+    originals = {(Origin.short_name(job.source), job.size) for job, origin in origins.items() if not origin}
+    results = {job for job, origin in origins.items() if origin and (origin.name, origin.size) in originals}
+    if results:
+        say(
+            f"Ignoring {len(results)} results of uw_restore whose originals are inputs too. {_NAME_RESULTS}",
+            stderr=True,
+        )
+    return [job for job in jobs if job not in results]
 
 
 def _media_in(path: Path, output: Path, own_folder: bool) -> list[tuple[Path, Path]]:
     if not path.is_dir():
         return [(path, output / path.name)]
     root = output / name_of(path) if own_folder else output
-    files = files_under(path, leave_out=output)
-    media = [file for file in files if is_photo(file) or is_video(file)]
-    if others := set(files).difference(media):
-        kinds = ", ".join(sorted({file.suffix.lower() or file.name for file in others})[:8])
-        say(f"{path}: ignoring {len(others)} files that are not photos or videos ({kinds}).", stderr=True)
-    return [(file, root / file.relative_to(path)) for file in media]
+    return [(file, root / file.relative_to(path)) for file in recordings_under(path, (PHOTO, VIDEO), output)]
 
 
-def _converted(target: Path, keep_suffix: bool = False) -> Path:
-    """Within a folder, kinds that few programs open become ordinary ones."""
-    if PHOTO_FORMATS.get(target.suffix.lower()) == "HEIF":
-        suffix = ".jpg"
-    elif is_video(target) and target.suffix.lower() not in VIDEO_OUTPUTS:
-        suffix = ".mp4"
+def _converted(source: Path, target: Path, keep_ending: bool = False) -> Path:
+    """Within a folder, kinds that few programs open become ordinary ones, and so do names that mislead."""
+    ending = target.suffix.lower()
+    if is_video(source):
+        new = "" if ending in VIDEO_OUTPUTS else ".mp4"
+    elif PHOTO_FORMATS.get(ending, "HEIF") == "HEIF":
+        new = _ORDINARY_ENDINGS.get(format_of_photo(source), ".png")
     else:
+        new = ""
+    if not new:
         return target
-    return target.with_name(target.name + suffix) if keep_suffix else target.with_suffix(suffix)
-
-
-def _size(path: Path) -> int:
-    """A broken link counts for nothing here and fails in its turn, like any other bad file."""
-    return path.stat().st_size if path.exists() else 0
+    is_part_of_name = keep_ending or not (_FILE_SUFFIX.fullmatch(ending) or kind_by_ending(target))  # as in dive.001
+    return target.with_name(target.name + new) if is_part_of_name else target.with_suffix(new)

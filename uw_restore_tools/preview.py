@@ -18,7 +18,8 @@ from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.footage import Frame, Glimpse
 from uw_restore_tools.origin import Origin
-from uw_restore_tools.photos.photo import Photo, write_photo
+from uw_restore_tools.photos.photo import Photo
+from uw_restore_tools.photos.writer import write_photo
 from uw_restore_tools.sheet import PREVIEW, Example, cell, is_preview, make_sheet
 
 PLACES = 4

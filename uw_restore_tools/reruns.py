@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from uw_restore_core.atomic import snapshot
 from uw_restore_core.backends.cleaner_file import cleaner_path
 from uw_restore_core.backends.model import model_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.lock import Lock
 from uw_restore_core.look import Look
+from uw_restore_core.media.quirks import Colours
 from uw_restore_core.rendering.renderer import REVISION
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batch import Job, say
 from uw_restore_tools.origin import Origin, Settings, digest_of, file_digest, opening_digest, read_origin
 from uw_restore_tools.other_recordings import refuse_other_recording
-from uw_restore_tools.planning import check_plan, is_taken
+from uw_restore_tools.planning import check_plan
+from uw_restore_tools.wholeness import is_whole
 
 _REMEDY = "Name a new output, or pass --overwrite to replace it."
 
@@ -29,12 +32,12 @@ class Outputs:
 
     def __init__(self, jobs: Sequence[Job], overwrite: bool, skip_existing: bool) -> None:
         check_plan(jobs)
-        self._jobs = jobs
+        self._replaceable = {job: None if overwrite else snapshot(job.target) for job in jobs}
         self.kept: dict[Job, Origin | None] = {}
         sources = {}
         for job in jobs:
             with suppress(OSError):  # An input that cannot be read fails in its turn.
-                if is_taken(job.target):
+                if snapshot(job.target):
                     sources[job] = Origin.of(job.source, {})
         made_from = {digest: job.source for job, source in sources.items() for digest in source.earlier_ancestors}
         for job, source in sources.items():
@@ -52,7 +55,10 @@ class Outputs:
                 self.kept[job] = earlier
 
     def still_to_do(self, settings_of: Callable[[Job], Settings]) -> list[Job]:
-        """Refuses to add results to others that were made with different settings."""
+        """Refuses to add results to others that were made with different settings.
+
+        Without ``overwrite``, each job may replace only what was judged here, and nothing that appears later.
+        """
         for job, earlier in self.kept.items():
             if earlier and (changed := _differences(earlier.settings, settings_of(job))):
                 raise RestoreError(f"{job.target} was made with another {' and '.join(changed)}. {_REMEDY}")
@@ -65,7 +71,7 @@ class Outputs:
                 "from the rest. Pass --overwrite to make them again.",
                 stderr=True,
             )
-        return [job for job in self._jobs if job not in self.kept]
+        return [replace(job, only_over=found) for job, found in self._replaceable.items() if job not in self.kept]
 
 
 def picture_settings(
@@ -76,9 +82,15 @@ def picture_settings(
     settings["cleaner"] = file_digest(cleaner_path(restorer.cleaner_name)) if restorer.look.cleans else Look.cleaner
     settings |= {"mask": file_digest(mask.expanduser()) if mask else None, "renderer": REVISION}
     if lock is None:
-        return {"model": file_digest(model_path(restorer.model_name)), **settings}
+        name = Origin.short_name(Path(restorer.model_name))
+        return {"model": file_digest(model_path(restorer.model_name)), "model_name": name, **settings}
     numbers = b"".join(part.tobytes() for part in (lock.matrix, lock.flat_field) if part is not None)
     return {"lock": digest_of(numbers), **settings}
+
+
+def colour_settings(colours: Colours) -> dict[str, object]:
+    """Only overrides are recorded, so that a record from before there were any still matches."""
+    return {f"colour_{name}": value for name, value in asdict(colours).items() if value != "auto"}
 
 
 def _refuse_an_original(target: Path, earlier: Origin | None, made_from: dict[str, Path]) -> None:
@@ -94,9 +106,16 @@ def _refuse_an_original(target: Path, earlier: Origin | None, made_from: dict[st
 
 def _is_done(job: Job, source: Origin, earlier: Origin | None) -> bool:
     if earlier is None:
-        return job.target.is_dir() or job.target.stat().st_size > 0
+        if job.target.is_file() and not job.target.stat().st_size:
+            return False
+        if not is_whole(job.target, has_record=False):  # It may be someone's damaged original.
+            raise RestoreError(
+                f"{job.target} is cut off or damaged, and does not say what it was made from. "
+                "Delete it and run again, or pass --overwrite to replace every output."
+            )
+        return True
     if earlier.digest == source.digest:
-        return not earlier.salvaged and not _lacks_a_file(job.target)
+        return not earlier.salvaged and is_whole(job.target, has_record=True)
     has_grown = source.size >= earlier.size and (
         source.first_file_digest == earlier.first_file_digest
         or (earlier.salvaged and opening_digest(job.source, earlier.size) == earlier.opening)
@@ -109,16 +128,8 @@ def _is_done(job: Job, source: Origin, earlier: Origin | None) -> bool:
     return False
 
 
-def _lacks_a_file(result: Path) -> bool:
-    if not result.is_dir():
-        return False
-    from uw_restore_tools.bags.metadata import read_metadata
-
-    return not all((result / name).exists() for name in read_metadata(result).files)
-
-
 def _differences(then: Settings, now: Settings) -> list[str]:
     """A setting that a record lacks did not exist when it was made, and so had its default."""
-    then, now = ({**asdict(Look()), **settings, "renderer": None} for settings in (then, now))
+    then, now = ({**asdict(Look()), **settings, "renderer": None, "model_name": None} for settings in (then, now))
     changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
-    return [f"--{key}" for key in (["lock"] if "lock" in changed else changed)]
+    return [f"--{key.replace('_', '-')}" for key in (["lock"] if "lock" in changed else changed)]

@@ -14,7 +14,7 @@ from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batch import say
 from uw_restore_tools.footage import Footage
 from uw_restore_tools.grey_card import Box, GreyCard
-from uw_restore_tools.photos.photo import read_photo
+from uw_restore_tools.photos.reader import read_photo
 
 _PHOTOS, _FRAMES = 64, 32
 

@@ -308,3 +308,34 @@ def test_an_export_keeps_a_pause_in_which_the_vehicle_went_on_recording(cli, tmp
     between = [("/dvl", DVL, START + second * 10**9, b"") for second in range(1, 100)]
     assert "pauses" in cli("bag", write_ros2(tmp_path / "in", dive(3) + between + later), tmp_path / "out.mp4")
     assert decode(tmp_path / "out.mp4")[1] == [0, 40, 80, 100_000, 100_040, 100_080]
+
+
+def test_an_oaks_h265_is_found_under_its_label_and_gets_a_true_one(cli, tmp_path):
+    write_ros2(tmp_path / "in", video_messages(PACKET, "libx264", camera_packets("hevc")[2:]), store=VIDEO2)
+    text = cli("bag", tmp_path / "in", tmp_path / "out")
+    assert text.count("hold H.265") == text.count("BT.601 in limited range is assumed") == 1
+    assert "3 messages" in text and "breaks" not in text
+    restored = on_topic(tmp_path / "out", "/cam/restored/image/ffmpeg")
+    assert stamps(restored) == list(range(5, 14)) and {message.encoding for message in restored} == {"hevc"}
+
+
+def test_the_colour_flags_reach_the_frames_and_the_record(cli, tmp_path):
+    grey = np.dstack([np.full((48, 64), level, np.uint8) for level in (128, 30)])
+    inputs = [write_ros2(tmp_path / name, timed([{"/cam/image": image(0, grey, "uyvy")}])) for name in "ab"]
+    for flags, out, level in ([], "limited", 16), (["--colour-range", "full"], "full", 30):
+        assert ("assumed" in cli("bag", *inputs, tmp_path / out, "--strength", 0, *flags)) != bool(flags)
+        assert set(parsed(tmp_path / out / "a")["/cam/restored/image"][0].data) == {level}
+    assert "another --colour-range" in cli("bag", *inputs, tmp_path / "full", "--strength", 0, status=1)
+    assert "bt709" in cli("bag", *inputs, tmp_path / "new", "--colour-matrix", "709", status=1)
+
+
+def test_jpeg_in_a_raw_image_and_in_a_packet_of_video(cli, tmp_path):
+    jpeg = cv2.imencode(".jpg", SCENE[..., ::-1])[1].tobytes()
+    padded = np.frombuffer(jpeg.ljust(48 * 64 * 2, b"\0"), np.uint8).reshape(48, 64, 2)
+    write_ros2(tmp_path / "raw", timed([{"/cam/image": image(0, padded, "yuv422")}]))
+    assert "hold JPEG" in cli("bag", tmp_path / "raw", tmp_path / "a", "--strength", 0)
+    assert cv2.PSNR(parsed(tmp_path / "a")["/cam/restored/image"][0].data.reshape(48, 64, 3), SCENE) > 30
+    write_ros2(tmp_path / "oak", video_messages(PACKET, "mjpeg", [(0, av.Packet(jpeg))]), store=VIDEO2)
+    cli("bag", tmp_path / "oak", tmp_path / "b", "--strength", 0)
+    (restored,) = on_topic(tmp_path / "b", "/cam/restored/image/ffmpeg")
+    assert restored.encoding == "mjpeg" and cv2.PSNR(cv2.imdecode(restored.data, 1), SCENE[..., ::-1].copy()) > 30

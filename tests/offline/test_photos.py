@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 from uw_restore_core import RestoreError
 from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.footage import iter_frames
-from uw_restore_tools.photos.photo import read_photo
+from uw_restore_tools.photos.reader import read_photo
 
 from .make_photos import DEEP_SCENE, SCENE, XMP, Tag, load, save, survey_exif
 
@@ -151,9 +151,9 @@ def test_bad_files_do_not_stop_the_rest_and_a_rerun_does_only_those(cli, tmp_pat
 
     for name in bad:
         save(tmp_path / "in" / name)
-    (tmp_path / "out" / "z.jpg").write_bytes(b"done earlier")
+    done_earlier = save(tmp_path / "out" / "z.jpg", SCENE[:9]).read_bytes()
     assert "3 restored, 1 skipped" in cli("enhance", tmp_path / "in", tmp_path / "out")
-    assert (tmp_path / "out" / "z.jpg").read_bytes() == b"done earlier"
+    assert (tmp_path / "out" / "z.jpg").read_bytes() == done_earlier
     assert "4 restored" in cli("enhance", tmp_path / "in", tmp_path / "out", "--overwrite")
 
 

@@ -1,5 +1,6 @@
 """Each result says what it was made from, and that decides what a second command may skip or replace."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -8,7 +9,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from uw_restore_core import Restorer, __version__
+from uw_restore_core.backends.model import model_path
 from uw_restore_tools.origin import MARK, read_origin
+from uw_restore_tools.reruns import picture_settings
 
 from .make_bags import ROS1, cut, dive, originals, parsed, storage_file, write_ros1, write_ros2, write_split
 from .make_photos import SCENE, load, save
@@ -194,7 +198,7 @@ def test_version_1_of_the_record_is_read_and_a_later_one_is_refused(cli):
     Path("lock.json").write_text('{"format_version": 1, "matrix": [[2, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]}')
     text = cli("enhance", "in", "out", "--lock", "lock.json")
     assert "1 skipped" in text and "do not say" not in text
-    Path("out/a.bmp").write_bytes(line.replace(b'version": 1', b'version": 2'))
+    Path("out/a.bmp").write_bytes(line.replace(b'version": 1', b'version": 3'))
     assert "later uw_restore" in cli("enhance", "in", "out", status=1)
 
 
@@ -274,3 +278,97 @@ def test_an_output_folder_that_cannot_be_moved_is_filled_where_it_is(cli, tmp_pa
         cli("bag", source, out if place == "mount point" else ".", *options)
         assert sorted(os.listdir(out)) == ["lost+found", "metadata.yaml", "out_0.mcap"]
         assert originals(out) == dive() and out.stat().st_ino == inode
+
+
+def test_a_record_names_the_model_and_the_release_but_no_folder(cli):
+    cli("enhance", make_media(Path("in/a.png")), "a.png")
+    origin = read_origin(Path("a.png"))
+    assert (origin.settings["model_name"], origin.package_version) == ("retinex", __version__)
+    own = shutil.copy(model_path("retinex"), "in/own.onnx")
+    assert picture_settings(Restorer(own, "onnxruntime"), None)["model_name"] == "own.onnx"
+
+
+def test_a_setting_that_a_record_lacks_had_its_default(cli):
+    make_media(Path("in/a.bmp"))
+    cli("enhance", "in", "out")
+    picture, record = Path("out/a.bmp").read_bytes().split(MARK.encode())
+    record = json.loads(record)
+    record["settings"] = {key: record["settings"][key] for key in ("model", "strength", "mask", "compare")}
+    Path("out/a.bmp").write_bytes(picture + (MARK + json.dumps(record)).encode())
+    assert "1 skipped" in cli("enhance", "in", "out")
+    assert "another --clarity" in cli("enhance", "in", "out", "--clarity", 0.5, status=1)
+
+
+def spoil(path, how):
+    """As a copy that broke off leaves it: short, or at its full length and ending in zeros."""
+    stored = path.read_bytes()
+    path.write_bytes(stored[: len(stored) * 2 // 3].ljust(len(stored) * (how == "zeros"), b"\0"))
+
+
+@pytest.mark.parametrize(
+    ("name", "how"), [*((name, "short") for name in MEDIA), ("a.jpg", "zeros"), ("a.png", "zeros")]
+)
+def test_a_cut_off_result_is_made_again_or_refused(cli, fingerprint, tmp_path, name, how):
+    make_media(Path("in", name))
+    cli("enhance", "in", "out")
+    whole = fingerprint(tmp_path)
+    spoil(Path("out", name), how)
+    if read_origin(Path("out", name)):
+        assert "1 restored" in cli("enhance", "in", "out") and fingerprint(tmp_path) == whole
+    else:
+        before = fingerprint(tmp_path)
+        assert "cut off or damaged" in cli("enhance", "in", "out", status=1) and fingerprint(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", MEDIA)
+def test_a_whole_result_without_a_record_is_still_done(cli, name):
+    make_media(Path("in", name))
+    cli("enhance", "in", "out")
+    if name == "a.png":
+        save(Path("out/a.png"))  # Its record has a checksum.
+    as_the_first_release_wrote_it(Path("out", name))
+    assert "1 skipped" in cli("enhance", "in", "out")
+
+
+@pytest.mark.parametrize("how", ["short", "zeros"])
+@pytest.mark.parametrize("name", BAGS)
+def test_a_cut_off_bag_is_made_again(cli, name, how):
+    inputs, result = [make_bag(Path("in", name), frames=12), make_bag(Path("in/b"), frames=1)], Path("out", name)
+    cli("bag", *inputs, "out")
+    spoil(storage_file(result) if result.is_dir() else result, how)
+    assert "1 restored, 1 skipped" in cli("bag", *inputs, "out")
+    assert len(originals(result)) == 36
+
+
+@pytest.mark.parametrize(
+    ("command", "source", "target"),
+    [
+        ("enhance", "a.png", "b.png"),
+        ("enhance", "a.mp4", "b.mp4"),
+        *(("bag", "a", name) for name in ("b", "b.mcap", "b.mp4")),
+    ],
+)
+def test_an_output_that_appears_during_a_run_is_never_replaced(cli, monkeypatch, command, source, target):
+    source = (make_media if command == "enhance" else make_bag)(Path("in", source))
+    theirs = Path("b/metadata.yaml" if target == "b" else target)
+
+    def write_theirs_meanwhile(_):
+        theirs.parent.mkdir(exist_ok=True)
+        theirs.write_text("another run's")
+
+    monkeypatch.setattr("uw_restore_core.atomic.sync", write_theirs_meanwhile)
+    assert "written by something else" in cli(command, source, target, status=1)
+    assert theirs.read_text() == "another run's" and sorted(os.listdir()) == [target, "in"]
+
+
+def test_our_own_results_are_inputs_only_when_they_are_all_that_was_named(cli, fingerprint):
+    make_media(Path("dive/a.jpg")), make_media(Path("dive/a.mp4"))
+    cli("enhance", "dive", "dive/first")
+    cli("enhance", "dive/a.jpg", "dive/beside.png")
+    assert "ignoring 3 results" in cli("enhance", "dive", "second")
+    assert "Ignoring 3 results" in cli("enhance", *Path("dive").iterdir(), "third")
+    assert set(fingerprint(Path("second"))) == set(fingerprint(Path("third"))) == {"a.jpg", "a.mp4"}
+    assert "2 restored" in cli("enhance", "dive/first", "again")
+    cli("bag", make_bag(Path("bags/a")), "bags/a_restored", "--replace")
+    cli("bag", *Path("bags").iterdir(), "out")
+    assert os.listdir("out") == ["a"]

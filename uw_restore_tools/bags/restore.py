@@ -18,9 +18,9 @@ from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import CAMERA_INFO, Message, Record, Topic
 from uw_restore_tools.bags.writer import check_target, create_bag
 from uw_restore_tools.batch import Batch, Job
+from uw_restore_tools.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.origin import Origin, Settings
 from uw_restore_tools.overlap import read_ahead, write_behind
-from uw_restore_tools.planning import VIDEO_OUTPUTS
 from uw_restore_tools.timeline import Timeline
 
 Restore = Callable[[Array, float], Array]
@@ -161,7 +161,7 @@ def _added_topic(like: Topic, name: str) -> Topic:
 
 @contextmanager
 def _bag_sink(job: Job, origin: Origin, bag: Bag, rewriter: _Rewriter) -> Iterator[Sink]:
-    with create_bag(bag, job.target, origin) as writer:
+    with create_bag(bag, job.target, origin, job.only_over) as writer:
 
         def write(run: Run) -> None:
             for record in rewriter.records(run):
@@ -192,7 +192,9 @@ def _video_sink(job: Job, origin: Origin, batch: Batch) -> Iterator[Sink]:
             # The recorder's clock, since a driver's stamps may be zero.
             write_placed(timeline.add(run.frame.message.time / 1e9, run.frame.rgb))
 
-    with create_video(job.target, Fraction(_VIDEO_RATE), Fraction(1, _VIDEO_CLOCK), origin=origin) as writer:
+    with create_video(
+        job.target, Fraction(_VIDEO_RATE), Fraction(1, _VIDEO_CLOCK), None, origin, job.only_over
+    ) as writer:
         yield write
         write_placed(timeline.flush())
     for note in timeline.notes() + writer.notes():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zstandard
 
-from uw_restore_core.atomic import atomic_folder, atomic_path, contents_of
+from uw_restore_core.atomic import Snapshot, atomic_folder, atomic_path, contents_of
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.operating_system import start_write_back
 from uw_restore_tools.bags.mcap_file import McapFile, McapWriter
@@ -16,8 +16,9 @@ from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import Message, Record, StorageFile, StorageWriter
 from uw_restore_tools.bags.ros1_file import Ros1Writer
 from uw_restore_tools.bags.sqlite_file import SqliteWriter
+from uw_restore_tools.kinds import VIDEO, VIDEO_OUTPUTS, is_bag_file, kind_by_ending
 from uw_restore_tools.origin import Origin
-from uw_restore_tools.planning import VIDEO_OUTPUTS, is_bag_file, is_video, journals_of, name_of
+from uw_restore_tools.recordings import journals_of, name_of
 
 _WRITE_BACK_BYTES = 16 << 20
 
@@ -101,7 +102,7 @@ def _is_bare_file(source: Bag, target: Path) -> bool:
 def check_target(source: Bag, target: Path) -> None:
     """Refuse an output name that promises another kind of bag, or whose replacement would destroy something else."""
     suffix = source.files[0].suffix
-    if is_video(target):
+    if kind_by_ending(target) == VIDEO:
         raise RestoreError(f"A camera cannot be saved as {target}. End the name in {', '.join(VIDEO_OUTPUTS)}.")
     # ROS 2 bag folders are sometimes called dive.bag.
     allowed = (suffix, ".bag" if source.is_folder else suffix)
@@ -127,9 +128,11 @@ def check_target(source: Bag, target: Path) -> None:
 
 
 @contextmanager
-def create_bag(source: Bag, target: Path, origin: Origin | None = None) -> Iterator[BagWriter]:
+def create_bag(
+    source: Bag, target: Path, origin: Origin | None = None, only_over: Snapshot | None = None
+) -> Iterator[BagWriter]:
     """Yield a writer whose bag appears at ``target`` only once it is whole."""
-    with (atomic_path if _is_bare_file(source, target) else atomic_folder)(target) as temporary:
+    with (atomic_path if _is_bare_file(source, target) else atomic_folder)(target, only_over) as temporary:
         writer = BagWriter(source, temporary, name_of(target), origin)
         try:
             yield writer

@@ -8,9 +8,12 @@ from typing import Annotated
 import typer
 
 from uw_restore_core.look import Look
+from uw_restore_core.media.quirks import Colours
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.cli.command import (
     BackendOption,
+    ColourMatrixOption,
+    ColourRangeOption,
     MaskOption,
     ModelOption,
     OverwriteOption,
@@ -35,6 +38,8 @@ def bag(
     backend: BackendOption = "auto",
     overwrite: OverwriteOption = False,
     mask: MaskOption = None,
+    colour_matrix: ColourMatrixOption = "auto",
+    colour_range: ColourRangeOption = "auto",
     *,
     look: Look,
 ) -> None:
@@ -43,17 +48,18 @@ def bag(
     from uw_restore_tools.batch import Batch
     from uw_restore_tools.origin import digest_of
     from uw_restore_tools.planning import plan_bags
-    from uw_restore_tools.reruns import Outputs, picture_settings
+    from uw_restore_tools.reruns import Outputs, colour_settings, picture_settings
 
+    colours = Colours(colour_matrix, colour_range)
     planned = plan_bags(inputs, output)
     outputs = Outputs(planned, overwrite, skip_existing=len(inputs) > 1)
     with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
         chosen = digest_of(repr(sorted({name.strip("/") for name in topic})).encode()) if topic else None
-        settings = picture_settings(restorer, mask) | {"topic": chosen, "replace": replace}
+        settings = picture_settings(restorer, mask) | {"topic": chosen, "replace": replace} | colour_settings(colours)
         jobs = outputs.still_to_do(lambda _: settings)
         batch = Batch(jobs, skipped=len(planned) - len(jobs))
         with batch.running():
             for job in jobs:
                 with batch.attempt(job):
-                    restore_bag(job, restorer.stream, batch, topic or [], replace, settings)
+                    restore_bag(job, restorer.stream, batch, topic or [], replace, settings, colours)
     raise typer.Exit(batch.exit_status)

@@ -13,6 +13,7 @@ import typer
 
 from uw_restore_core import RestoreError, __version__
 from uw_restore_core.look import SETTINGS, Look, Setting
+from uw_restore_core.media.quirks import MATRICES, RANGES
 
 ModelOption = Annotated[str, typer.Option(help="auto, aimnet, retinex, open, or the path of an exported model.")]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt or onnxruntime.")]
@@ -20,6 +21,10 @@ MaskOption = Annotated[
     Path | None,
     typer.Option(metavar="IMAGE", help="Black in this picture marks what is not the scene: it is left as it is."),
 ]
+ColourMatrixOption = Annotated[
+    str, typer.Option(help=f"How a video or YUV topic codes its colours, whatever it says: {', '.join(MATRICES)}.")
+]
+ColourRangeOption = Annotated[str, typer.Option(help=f"The range of its levels: {', '.join(RANGES)}.")]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace outputs that exist.")]
 
 

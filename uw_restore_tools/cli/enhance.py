@@ -49,8 +49,9 @@ def enhance(
     """Restore photos, videos and folders of them."""
     from uw_restore_tools.batch import Batch
     from uw_restore_tools.grey_card import parse_box
+    from uw_restore_tools.kinds import is_photo, is_video
     from uw_restore_tools.photos.restore import restore_photos
-    from uw_restore_tools.planning import is_photo, is_video, plan_media
+    from uw_restore_tools.planning import plan_media
     from uw_restore_tools.reruns import Outputs, picture_settings
     from uw_restore_tools.survey_lock import refuse_new_lock, survey_lock
 

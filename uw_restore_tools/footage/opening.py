@@ -11,8 +11,9 @@ from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_tools.batch import say
 from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread
-from uw_restore_tools.photos.photo import read_photo
-from uw_restore_tools.planning import files_under, is_bag_file, is_photo, is_video, recording_files, require_existing
+from uw_restore_tools.kinds import is_bag_file, is_photo, is_video
+from uw_restore_tools.photos.reader import read_photo
+from uw_restore_tools.recordings import files_under, recording_files, require_existing
 from uw_restore_tools.sheet import is_preview
 
 

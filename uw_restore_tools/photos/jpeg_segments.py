@@ -55,17 +55,17 @@ def insert(jpeg: bytes, segments: Sequence[Segment], first: Sequence[Segment] = 
 
 def has_appendix(jpeg: bytes) -> bool:
     """Whether more than padding follows the picture, as a gain map, a preview or a motion photo's clip does."""
-    end = _end_of(jpeg)
+    end = end_of(jpeg)
     return end > 0 and len(jpeg[end + 2 :].strip(b"\0\xff")) > 64
 
 
 def runs_into_zeros(jpeg: bytes) -> bool:
     """A decoder makes a picture of those too."""
-    return jpeg.endswith(bytes(16)) and _end_of(jpeg) < 0
+    return jpeg.endswith(bytes(16)) and end_of(jpeg) < 0
 
 
-def _end_of(jpeg: bytes) -> int:
-    """Past the segments, since a thumbnail in one has an end of its own."""
+def end_of(jpeg: bytes) -> int:
+    """Where the picture's end marker is, or -1. It is sought past the segments, as a thumbnail in one has its own."""
     at = 2
     while jpeg[at : at + 1] == b"\xff" and jpeg[at + 1 : at + 2] != b"\xda":
         at += 2 + int.from_bytes(jpeg[at + 2 : at + 4], "big")

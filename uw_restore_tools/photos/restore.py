@@ -15,7 +15,9 @@ from uw_restore_core.media.sample_depth import bits_needed, describe_assumption,
 from uw_restore_tools.batch import Batch, Job, say
 from uw_restore_tools.origin import Origin, Settings
 from uw_restore_tools.overlap import read_ahead, write_behind
-from uw_restore_tools.photos.photo import Photo, read_photo, write_photo
+from uw_restore_tools.photos.photo import Photo
+from uw_restore_tools.photos.reader import read_photo
+from uw_restore_tools.photos.writer import write_photo
 
 _DEPTH_SAMPLES = 24
 _MOST_REPEATS = 3
@@ -47,7 +49,7 @@ def restore_photos(
     def write(item: tuple[Job, Photo, str]) -> None:
         job, photo, origin = item
         with batch.attempt(job):
-            lost = write_photo(photo, job.target, origin)
+            lost = write_photo(photo, job.target, origin, job.only_over)
             if photo.assumed_bits:
                 note(job, describe_assumption(photo.assumed_bits))
             if lost:

@@ -7,7 +7,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, TiffTags
@@ -48,6 +48,14 @@ def read_directories(stored: bytes) -> list[Any]:
             directories.append(directory)
         position = directory.next
     return directories
+
+
+def first_directory(file: BinaryIO, header: bytes) -> Any:
+    """Of a file that need not be read whole. ``header`` is its first 16 bytes."""
+    directory = TiffImagePlugin.ImageFileDirectory_v2(header[: 16 if _is_big(header) else 8])
+    file.seek(directory.next)
+    directory.load(file)
+    return directory
 
 
 def read_tags(stored: bytes, directory: Any) -> tuple[Tags, dict[str, Any]]:
@@ -107,13 +115,7 @@ def encode(samples: Array, tags: Tags) -> bytes:
     }
     if channels in (2, 4):
         layout[_Tag.ExtraSamples] = _UNASSOCIATED_ALPHA
-    return assemble(strip, width, height, layout, tags)
-
-
-def assemble(strip: bytes, width: int, height: int, layout: dict[Any, Any], tags: Tags) -> bytes:
-    """A TIFF of one strip."""
-    layout = {
-        **layout,
+    layout |= {
         _Tag.ImageWidth: width,
         _Tag.ImageLength: height,
         _Tag.RowsPerStrip: height,

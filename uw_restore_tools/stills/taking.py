@@ -8,10 +8,12 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.stream import Stream
 from uw_restore_tools.batch import Batch, Job
 from uw_restore_tools.footage import Footage, Frame, recordings_in
+from uw_restore_tools.kinds import is_bag_file, is_photo, is_video
 from uw_restore_tools.origin import Origin, Settings, digest_of
 from uw_restore_tools.overlap import read_ahead, write_behind
-from uw_restore_tools.photos.photo import Photo, write_photo
-from uw_restore_tools.planning import is_bag_file, is_photo, is_video, name_of, recording_files, require_existing
+from uw_restore_tools.photos.photo import Photo
+from uw_restore_tools.photos.writer import write_photo
+from uw_restore_tools.recordings import name_of, recording_files, require_existing
 from uw_restore_tools.stills.choosing import Still, choose_stills
 from uw_restore_tools.stills.folder import RAW, RECORD_ENDING, RESTORED, StillsFolder
 from uw_restore_tools.stills.naming import Row, exif_of, plain, row_of, still_name, table_of

@@ -1,5 +1,6 @@
 """A video file as RGB frames and sound packets on a mended timeline, as far as it can be read."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,9 @@ _WITH_HIDDEN_FRAMES = ("vp8", "vp9", "av1", "mpeg4", "msmpeg4v3", "wmv3", "vc1",
 _IN_16_BIT_WORDS = ("gray16", "rgb48", "bgr48", "gbrp16")
 _JOINABLE = ("mpegts", "mpeg")
 _LONGEST_BLOCK_HEADER = 128
+# FFmpeg also follows playlists to other files and hosts, and plays text and single pictures as video.
+_NOT_CONTAINERS = re.compile(r"hls|dash|concat|imf|sdp|avisynth|vapoursynth|tty|x?bin|adf|idf|image2|(?!jpeg_).*_pipe")
+_CONTAINERS = ",".join(name for name in av.formats_available if not _NOT_CONTAINERS.fullmatch(name))
 
 
 @dataclass
@@ -112,6 +116,17 @@ class VideoReader:
         yield from self._release_sound(everything=True)
         self._find_damage()
         self._take_notes()
+
+    def is_cut_off(self) -> bool:
+        """In place of ``read``, and much quicker: nothing is decoded."""
+        try:
+            for packet in filter(lambda packet: packet.size, self.container.demux()):
+                self._tally.add(packet, self.start)
+                if packet.stream.index == self.stream.index:
+                    self._tally.add_video(packet)
+        except av.FFmpegError:
+            return True
+        return bool(self._tally.marked or self._early_end() or framing_fault(Path(self.container.name), self._format))
 
     def _decode(self, packet: Any) -> Iterator[Picture]:
         try:
@@ -274,7 +289,7 @@ def open_video(path: Path, skip_bytes: int = 0) -> Iterator[VideoReader]:
     try:
         # Absolute, or FFmpeg takes a name such as "12:30.mp4" for a protocol.
         # Joined transport streams may number their tracks differently.
-        options = {"merge_pmt_versions": "1", "skip_initial_bytes": str(skip_bytes)}
+        options = {"merge_pmt_versions": "1", "skip_initial_bytes": str(skip_bytes), "format_whitelist": _CONTAINERS}
         container = open_input(str(path.absolute()), container_options=options)
     except av.FFmpegError as error:
         remedy = "Copy it from the camera again."

@@ -22,7 +22,7 @@ def restore_video(
     origin = Origin.of(job.source, settings)
     with (
         open_video(job.source) as source,
-        create_video(job.target, source.rate, source.time_base, source, origin) as writer,
+        create_video(job.target, source.rate, source.time_base, source, origin, job.only_over) as writer,
     ):
         _note_limits(job, source, batch)
         time_base = float(source.time_base)

@@ -11,11 +11,11 @@ import av
 import cv2
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from uw_restore_core.atomic import atomic_path
+from uw_restore_core.atomic import Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.media.ffmpeg import fraction, open_input, tags_of
+from uw_restore_tools.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.origin import Origin
-from uw_restore_tools.planning import VIDEO_OUTPUTS
 from uw_restore_tools.videos.reader import PROJECTION, Picture, Sound, VideoReader, extras_of
 
 _BT709, _UNSPECIFIED = 1, 2
@@ -183,14 +183,19 @@ class _SoundConverter:
 
 @contextmanager
 def create_video(
-    path: Path, rate: Fraction, time_base: Fraction, source: VideoReader | None = None, origin: Origin | None = None
+    path: Path,
+    rate: Fraction,
+    time_base: Fraction,
+    source: VideoReader | None = None,
+    origin: Origin | None = None,
+    only_over: Snapshot | None = None,
 ) -> Iterator[VideoWriter]:
     """Yield a writer whose file appears at ``path`` only once it is whole. It takes the source's tags and sound."""
     kind = VIDEO_OUTPUTS[path.suffix.lower()]
     keys = "+use_metadata_tags" if source and {key.lower() for key in _tags(source)} - _BOXED_TAGS else ""
     # FFmpeg counts the boxes of a projection as unofficial.
     options = {} if kind == "matroska" else {"movflags": f"+faststart{keys}", "strict": "unofficial"}
-    with atomic_path(path) as temporary:
+    with atomic_path(path, only_over) as temporary:
         container = av.open(str(temporary.absolute()), "w", format=kind, container_options=options)
         try:
             writer = VideoWriter(container, rate, time_base, source)

@@ -70,7 +70,8 @@ def compare_detector(
     from uw_restore_core.atomic import atomic_path
     from uw_restore_core.backends.model import SHIPPED_MODELS
     from uw_restore_tools.batch import say
-    from uw_restore_tools.photos.photo import Photo, write_photo
+    from uw_restore_tools.photos.photo import Photo
+    from uw_restore_tools.photos.writer import write_photo
     from uw_restore_training.detection.comparison import check_classes, detect_all, summarise
     from uw_restore_training.detection.dataset import read_dataset
     from uw_restore_training.detection.detector import Detector

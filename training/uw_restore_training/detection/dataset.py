@@ -10,7 +10,8 @@ import yaml
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_tools.planning import files_under, is_photo
+from uw_restore_tools.kinds import is_photo
+from uw_restore_tools.recordings import files_under
 
 SPLITS = ("train", "val", "test")
 

@@ -1,0 +1,80 @@
+"""The photo formats that are read, and how a file's bytes show which it is in."""
+
+import functools
+import io
+import struct
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import cv2
+from PIL import ExifTags, Image
+
+from uw_restore_tools.photos import jpeg_segments, tiff
+
+# The decoders, and Pillow's writer of tags, fail on bad bytes in all these ways.
+DAMAGE_ERRORS = (
+    *(OSError, SyntaxError, ValueError, TypeError, LookupError, EOFError, ArithmeticError, AttributeError),
+    *(RuntimeError, AssertionError, struct.error, cv2.error),
+)
+PNG_HEADER_END = 33
+PNG_XMP, PNG_ORIGIN = "XML:com.adobe.xmp", "uw_restore"
+
+# Not all that Pillow knows: it hands some to other programs, and takes almost any bytes for others.
+_READ_BY_PILLOW = ("JPEG", "PNG", "WEBP", "BMP", "PPM", "GIF", "JPEG2000", "AVIF", "HEIF")
+_HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
+_MOSAICS = (32803, 34892)  # TIFF's photometric interpretations
+_LONGEST_JPEG_FRAME = 2**24
+
+# check_size() is the limit here; Pillow's warning starts below it.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# A tag with more values than Pillow expects, such as IPTC stored as integers, is read from the file's bytes instead.
+warnings.filterwarnings("ignore", "Metadata Warning, tag 33723")
+
+
+def format_of_photo(path: Path) -> str:
+    """Pillow's name for it. Empty for any other file, camera RAW and a moving GIF among them."""
+    with suppress(*DAMAGE_ERRORS), path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if tiff.is_tiff(header := file.read(16)):
+            return "" if _is_camera_raw(file, header) else "TIFF"
+        with suppress(Image.DecompressionBombError):
+            image: Any = open_picture(file)
+            return "" if image.format == "GIF" and image.is_animated else image.format
+    return ""
+
+
+def is_run_of_jpegs(path: Path) -> bool:
+    """Whether a second JPEG of the same size follows the first at once, as in a camera's MJPEG stream."""
+    with path.open("rb") as file, suppress(*DAMAGE_ERRORS):
+        start = file.read(_LONGEST_JPEG_FRAME)
+        second = start[jpeg_segments.end_of(start) + 2 :].lstrip(b"\0")
+        return open_picture(io.BytesIO(second)).size == open_picture(file).size
+    return False
+
+
+def open_picture(file: BinaryIO) -> Image.Image:
+    """For every format but TIFF."""
+    file.seek(4)
+    if file.read(8).startswith(_HEIF_BRANDS):
+        heif()
+    Image.init()
+    return Image.open(file, formats=[name for name in _READ_BY_PILLOW if name in Image.OPEN])
+
+
+@functools.cache
+def heif() -> Any:
+    """Loaded on first use, as it brings two video codecs with it."""
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    return pillow_heif
+
+
+def _is_camera_raw(file: BinaryIO, header: bytes) -> bool:
+    """Most RAW formats are TIFFs whose first picture is only a preview."""
+    tag, directory = ExifTags.Base, tiff.first_directory(file, header)
+    is_preview = directory.get(tag.NewSubfileType, 0) & 1
+    is_mosaic = directory.get(tag.PhotometricInterpretation) in _MOSAICS
+    return bool(header[8:10] == b"CR" or tag.DNGVersion in directory or is_preview or is_mosaic)
