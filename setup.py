@@ -7,6 +7,7 @@ from setuptools import Extension, find_packages, setup
 PACKAGE = "uw_restore"
 
 RUNTIME = [
+    "aiohttp>=3.9",
     # Each major release has removed something, so the next is let in only once it has been tested.
     "av>=17.1,<20",
     "imagecodecs",
@@ -49,7 +50,7 @@ EXTRAS = {
     "yolo": ["ultralytics-opencv-headless>=8.4.190"],
     "tensorrt": [*GPU, "tensorrt>=10.14"],
     "rtx": [*GPU, "tensorrt-rtx"],
-    "test": ["adamp", "hypothesis", "onnx>=1.16", "pytest", "pyyaml", "scikit-image"],
+    "test": ["adamp", "hypothesis", "onnx>=1.16", "pytest", "pyyaml", "scikit-image", "selenium"],
 }
 
 setup(
@@ -63,6 +64,7 @@ setup(
     package_dir={"uw_restore_training": "training/uw_restore_training"},
     package_data={
         "uw_restore_core": ["models/*.onnx", "models/*.md", "gpu/*.cu", "py.typed"],
+        "uw_restore_tools": ["relay/panel/page.*"],
         "uw_restore_training": ["recipes/*.yaml", "weights/*.safetensors"],
     },
     # Plain C loaded through ctypes. Without a compiler the install goes on and the core uses NumPy.

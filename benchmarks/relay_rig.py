@@ -24,7 +24,7 @@ import numpy as np
 from uw_restore_core.frames import Array
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.media.video_codec import open_encoder, to_picture
-from uw_restore_tools.relay.recorder import add_h264_stream
+from uw_restore_tools.relay.packet import Packet, probe
 
 HOST, RATE, SCREEN = "127.0.0.1", 30, (160, 90)
 _BITS, _COLUMNS, _ROWS = 10, 20, 18
@@ -52,10 +52,10 @@ def find_missing_gstreamer() -> str | None:
     return "GStreamer is missing: apt install gstreamer1.0-{tools,libav,plugins-base,plugins-good,plugins-bad}"
 
 
-def free_port() -> int:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        probe.bind((HOST, 0))
-        return probe.getsockname()[1]
+def free_port(kind: int = socket.SOCK_DGRAM) -> int:
+    with socket.socket(socket.AF_INET, kind) as trial:
+        trial.bind((HOST, 0))
+        return trial.getsockname()[1]
 
 
 def footage(clip: Path | None, size: tuple[int, int], count: int) -> Iterator[Array]:
@@ -116,7 +116,8 @@ def camera(packets: list[Any], port: int) -> contextlib.AbstractContextManager:
     def feed(process: Any) -> None:
         pipe = f"pipe:{process.stdin.fileno()}"
         with contextlib.suppress(OSError, av.FFmpegError), av.open(pipe, "w", format="matroska") as container:
-            stream = add_h264_stream(container, bytes(packets[0]))
+            track, _ = probe(Packet(bytes(packets[0]), "h264", 0.0, True))
+            stream = container.add_stream_from_template(track, opaque=True)
             for number, original in enumerate(itertools.cycle(packets)):
                 packet = av.Packet(bytes(original))
                 packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1, RATE), original.is_keyframe

@@ -1,5 +1,5 @@
 # For SLAM, odometry and tag detectors: ros2 launch uw_restore enhance.launch.py params_file:=slam
-# Subscribe them to restored/image_mono. docs/robot-picture.md gives the scores at these values.
+# Subscribe them to restored/image_mono.
 /**:
   ros__parameters:
     # AIM-Net on a GPU, retinex on a CPU. For commercial work, use open.

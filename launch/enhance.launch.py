@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
@@ -11,20 +10,18 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from rclpy.utilities import get_rmw_implementation_identifier
 
+from uw_restore_core import RestoreError
+from uw_restore_core.look import SETTINGS
 from uw_restore_ros.dds import profile_environment
+from uw_restore_ros.settings import CHOICES, PARAMETERS, from_text
 from uw_restore_ros.topics import base_topic, node_namespaces
 
 CONFIG = Path(get_package_share_directory("uw_restore")) / "config"
 # Left empty, these keep the parameter file's value.
-OVERRIDES = {
-    "model": "auto, aimnet, retinex, open, or the path of an exported model",
-    "backend": "auto, tensorrt or onnxruntime",
-    "image_transport": "raw, compressed, ffmpeg or foxglove",
-    "input_reliability": "auto, reliable or best_effort",
-    "clarity": "From 0.0 (off) to 1.0: evens out the light and lifts faint detail",
-    "mask": "An image in which black marks what is not the scene",
-    "lock_file": "A .json lock: applied if it exists, and written when locked is set",
-}
+OVERRIDES = (
+    *SETTINGS,
+    *("model", "backend", "image_transport", "input_reliability", "colour_matrix", "colour_range", "mask", "lock_file"),
+)
 PER_CAMERA = ("mask", "lock_file")
 SWITCHES = {
     "share_correction": "Give every camera the first one's colours",
@@ -34,11 +31,10 @@ SWITCHES = {
 
 def ignored_parameters(context: LaunchContext) -> list[LogInfo]:
     """Launch accepts any name:=value. Not an error, since the name may be meant for an including launch file."""
-    parameters = yaml.safe_load((CONFIG / "enhance.yaml").read_bytes())["/**"]["ros__parameters"]
     return [
         LogInfo(msg=f"{name}:= has no effect on the enhance node. Set it in params_file, or with `ros2 param set`.")
-        for name in parameters
-        if name in context.launch_configurations and name not in OVERRIDES | SWITCHES
+        for name in PARAMETERS
+        if name in context.launch_configurations and name not in (*OVERRIDES, *SWITCHES)
     ]
 
 
@@ -62,13 +58,17 @@ def find_params_file(name: str) -> Path:
     return path
 
 
-def parameter(name: str, text: str) -> ParameterValue | float:
-    if name != "clarity":
-        return ParameterValue(text.strip(), value_type=str)
+def described(name: str) -> str:
+    return PARAMETERS[name].help + (f" One of {', '.join(CHOICES[name])}." if name in CHOICES else "")
+
+
+def parameter(name: str, text: str) -> ParameterValue | float | bool:
     try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"clarity is '{text}'; give a number from 0.0 to 1.0, such as 0.5.") from None
+        value = from_text(name, text)
+    except RestoreError as error:
+        raise ValueError(str(error)) from None
+    # Launch would read text as YAML, and make a number of a file named 1.
+    return ParameterValue(value, value_type=str) if isinstance(value, str) else value
 
 
 def overrides_by_camera(arguments: dict[str, str], cameras: int) -> list[dict]:
@@ -129,7 +129,7 @@ def generate_launch_description() -> LaunchDescription:
                 default_value=str(CONFIG / "enhance.yaml"),
                 description="A parameter file, or pilot or slam",
             ),
-            *(DeclareLaunchArgument(name, default_value="", description=text) for name, text in OVERRIDES.items()),
+            *(DeclareLaunchArgument(name, default_value="", description=described(name)) for name in OVERRIDES),
             *(DeclareLaunchArgument(name, default_value="false", description=text) for name, text in SWITCHES.items()),
             OpaqueFunction(function=ignored_parameters),
             OpaqueFunction(function=enhance_nodes),

@@ -19,10 +19,11 @@ from std_msgs.msg import Float64MultiArray, Header, MultiArrayDimension
 
 from uw_restore_core import RestoreError
 from uw_restore_core.frames import split_view
+from uw_restore_core.live.source import Frame
 from uw_restore_ros import sharing, topics
 from uw_restore_ros.messages import compressed_message, image_message, nanoseconds
 from uw_restore_ros.settings import RELIABILITIES, Settings, checked_choice
-from uw_restore_ros.worker import Frame, RestoreWorker
+from uw_restore_ros.worker import Worker
 
 logger = logging.getLogger("uw_restore")
 
@@ -68,7 +69,7 @@ class CameraInput:
     Call `follow` often: Humble has no event for a new publisher.
     """
 
-    def __init__(self, node: Node, settings: Settings, worker: RestoreWorker) -> None:
+    def __init__(self, node: Node, settings: Settings, worker: Worker) -> None:
         self._node, self._worker = node, worker
         # Remapping renames `image` alone, so its relatives are derived from the result.
         named = node.resolve_topic_name("image")
@@ -90,7 +91,7 @@ class CameraInput:
     def _on_image(self, message: Any) -> None:
         is_foxglove = hasattr(message, "timestamp")
         header = Header(stamp=message.timestamp, frame_id=message.frame_id) if is_foxglove else message.header
-        self._worker.receive(Frame(message, nanoseconds(header.stamp), header))
+        self._worker.loop.receive(Frame(message, nanoseconds(header.stamp), header))
 
     def follow(self, wanted: bool) -> None:
         self._find_camera()
@@ -107,7 +108,7 @@ class CameraInput:
         options = _OVERRIDABLE if given or self._type == self._usual_type else None
         depth = _IMAGE_DEPTH if kind is Image else _PACKET_DEPTH
         if self._images.open(kind, self.topic, self.reliable, depth=depth, qos_overriding_options=options):
-            self._worker.rejoin()
+            self._worker.source.decoder.restart()
 
         info_offers = self._offers(self.info_topic)
         self.calibration.expected = bool(info_offers)

@@ -47,14 +47,14 @@ def _run(stop_requests: list[int]) -> int:
 
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    while not stop_requests and node.worker.supervisor.start_failure is None:
+    while not stop_requests and node.worker.loop.supervisor.start_failure is None:
         executor.spin_once()  # The node's timers end each wait within a tenth of a second.
-    failure = node.worker.supervisor.start_failure
+    failure = node.worker.loop.supervisor.start_failure
     if failure is not None:
         node.get_logger().fatal(str(failure) if isinstance(failure, RestoreError) else f"Cannot start: {failure!r}")
     status = 0 if failure is None else 1
 
-    worker_ended = node.worker.stop(_WORKER_STOP_SECONDS)
+    worker_ended = node.worker.loop.stop(_WORKER_STOP_SECONDS)
     executor.shutdown()
     node.destroy_node()
     rclpy.try_shutdown()

@@ -1,4 +1,4 @@
-"""The `enhance` node: wiring between the camera, the worker, the output and /diagnostics."""
+"""The `enhance` node: wiring between the camera, the live loop, the output and /diagnostics."""
 
 import logging
 import os
@@ -15,11 +15,13 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from std_msgs.msg import Float64MultiArray
 
 from uw_restore_core import RestoreError
+from uw_restore_core.live.health import WINDOW_SECONDS, Condition, Health, Level
+from uw_restore_core.live.loop import Result
+from uw_restore_core.live.source import Frame
 from uw_restore_ros import dds, sharing, topics
 from uw_restore_ros.camera import CameraInput, CameraOutput, SwitchedSubscription
-from uw_restore_ros.health import WINDOW_SECONDS, Condition, Health, Level
 from uw_restore_ros.parameters import declare_settings, warn_of_unknown_parameters, watch_settings
-from uw_restore_ros.worker import Frame, RestoreWorker, Result
+from uw_restore_ros.worker import Worker
 
 logger = logging.getLogger("uw_restore")
 
@@ -45,7 +47,7 @@ class EnhanceNode(Node):
         self._leader_topic = self._resolve_leader_topic(settings.correction_from) if self._leader else ""
         self._corrections = SwitchedSubscription(self, self._on_correction)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.worker = RestoreWorker(settings, self._health, self._publish, self._leader)
+        self.worker = Worker(settings, self._health, self._publish, self._leader)
         try:
             self._camera = CameraInput(self, settings, self.worker)
             self._output = CameraOutput(self, self._camera, settings.share_correction)
@@ -68,7 +70,7 @@ class EnhanceNode(Node):
             self._camera.info_topic,
             ", ".join(self._output.topics),
         )
-        self.worker.start()
+        self.worker.loop.start()
 
     def _resolve_leader_topic(self, name: str) -> str:
         try:
@@ -113,12 +115,13 @@ class EnhanceNode(Node):
         if result.matrix is not None:
             self._output.publish_correction(frame.stamp, result.matrix)
         self._output.publish_frame(original, result.rgb, frame.header, self.worker.settings.jpeg_quality)
+        self._health.published(result.counter, time.monotonic() - frame.received_at)
         now = self.get_clock().now().nanoseconds
         if frame.stamp and now:
-            self._health.aged((now - frame.stamp) / 1e9)
+            self._health.ages.add((now - frame.stamp) / 1e9)
 
     def _report(self) -> None:
-        conditions = [each for each in (self._input_condition(), *self.worker.conditions()) if each]
+        conditions = [each for each in (self._input_condition(), *self.worker.loop.conditions()) if each]
         if self._leader and self._leader.silent and self._health.receiving:
             text = f"No corrections on {self._leader_topic}, so using our own; set share_correction:=true on its node."
             conditions.append(Condition(Level.WARN, text))
@@ -131,10 +134,9 @@ class EnhanceNode(Node):
 
         conditions = sorted(conditions, reverse=True) or [Condition(Level.OK, self._activity())]
         values = {
-            **self.worker.description,
+            **self.worker.loop.description,
             "input_topic": self._camera.topic,
             "input_reliability": "reliable" if self._camera.reliable else "best_effort",
-            **self._health.figures(),
             **self.worker.figures(),
         }
         status = DiagnosticStatus(
@@ -163,11 +165,7 @@ class EnhanceNode(Node):
             return f"Idle: nobody subscribes to {self._output.topic}."
         if not self._health.receiving:
             return "Waiting for the first frame."
-        if self.worker.settings.bypass:
-            return "Passing raw frames: bypass is on."
-        if self.worker.untouched:
-            return "The picture is unlit or featureless, so it is left alone."
-        return "Restoring with a locked correction." if self.worker.settings.locked else "Restoring."
+        return self.worker.loop.activity()
 
 
 class _RosLogHandler(logging.Handler):

@@ -2,16 +2,17 @@
 
 import difflib
 import logging
+import math
 import os
 from collections.abc import Callable
-from dataclasses import Field, fields, replace
+from dataclasses import replace
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from uw_restore_core import RestoreError
-from uw_restore_ros.settings import Settings
+from uw_restore_ros.settings import CHOICES, PARAMETERS, Settings
 
 logger = logging.getLogger("uw_restore")
 
@@ -22,9 +23,8 @@ def declare_settings(node: Node) -> Settings:
     settings = Settings().updated(given)
     if settings.lock_path and os.path.exists(settings.lock_path):
         settings = replace(settings, locked=True)  # So that the parameter tells the truth, and can unlock.
-    for setting in fields(settings):
-        value = getattr(settings, setting.name)
-        node.declare_parameter(setting.name, value, _describe(setting), ignore_override=True)
+    for name in PARAMETERS:
+        node.declare_parameter(name, getattr(settings, name), _describe(name), ignore_override=True)
     return settings
 
 
@@ -52,17 +52,17 @@ def warn_of_unknown_parameters(node: Node) -> None:
         logger.warning("Parameter %s is not one of this node's and has no effect; %s", name, remedy)
 
 
-def _describe(setting: Field) -> ParameterDescriptor:
-    rules = setting.metadata
-    live = rules.get("live", False)
+def _describe(name: str) -> ParameterDescriptor:
+    setting = PARAMETERS[name]
     # Without dynamic typing, ROS refuses `ros2 param set /enhance strength 1` for not being 1.0.
-    descriptor = ParameterDescriptor(description=rules["description"], read_only=not live, dynamic_typing=live)
-    if "choices" in rules:
-        descriptor.additional_constraints = f"One of {', '.join(rules['choices'])}"
-    if "limits" in rules:
-        low, high = rules["limits"]
-        if setting.type is int:
-            descriptor.integer_range = [IntegerRange(from_value=low, to_value=high, step=1)]
-        else:
-            descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+    descriptor = ParameterDescriptor(description=setting.help, read_only=not setting.live, dynamic_typing=setting.live)
+    low, high = setting.limits
+    if name in CHOICES:
+        descriptor.additional_constraints = f"One of {', '.join(CHOICES[name])}"
+    elif type(setting.default) is int:
+        descriptor.integer_range = [IntegerRange(from_value=int(low), to_value=int(high), step=1)]
+    elif type(setting.default) is float and math.isinf(high):
+        descriptor.additional_constraints = f"{low} or more"
+    elif type(setting.default) is float:
+        descriptor.floating_point_range = [FloatingPointRange(from_value=float(low), to_value=float(high))]
     return descriptor

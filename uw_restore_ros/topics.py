@@ -58,7 +58,9 @@ def find_wiring_fault(
         for transport in TRANSPORTS:
             other = base_topic(topic) if transport == "raw" else f"{base_topic(topic)}/{transport}"
             if other in image_topics:
-                return f"No publisher on {topic}, but {other} has one; read that with image_transport:={transport}."
+                # A bare name is still read through the image_transport parameter.
+                also = " image_transport:=raw" if transport == "raw" else ""
+                return f"No publisher on {topic}, but {other} has one; read that with image:={other}{also}."
         if image_topics:
             return f"No publisher on {topic}; set image:= to one of {', '.join(sorted(image_topics))}."
         return f"No publisher on {topic}, nor on any image topic; start the camera, and check ROS_DOMAIN_ID."

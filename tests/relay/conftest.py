@@ -12,7 +12,7 @@ import av
 import pytest
 
 from uw_restore_core.media.video_codec import H264, RgbConverter, VideoDecoder
-from uw_restore_tools.relay.rtp import Depacketiser
+from uw_restore_tools.relay.rtp.receiver import Receiver
 
 RIG = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/relay_rig.py")))
 
@@ -42,7 +42,7 @@ class Deck:
         listener.settimeout(0.05)
 
         def watch():
-            rtp, decoder = Depacketiser(), VideoDecoder(H264)
+            rtp, decoder = Receiver(), VideoDecoder(H264)
             while not done.is_set():
                 with contextlib.suppress(TimeoutError):
                     for unit in rtp.feed(listener.recv(2**16), time.monotonic()):

@@ -23,7 +23,7 @@ from uw_restore_core.media import nal_units
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.media.video_codec import H264, VideoEncoder
 from uw_restore_tools.cli import app
-from uw_restore_tools.relay.rtp import Packetiser
+from uw_restore_tools.relay.rtp.datagrams import Packetiser
 
 SCENE = render_scene(320, 180)
 RESTORED = Restorer("retinex", "onnxruntime")(SCENE)

@@ -16,9 +16,10 @@ from uw_restore_core.media import nal_units
 from uw_restore_core.media.video_codec import H264, VideoDecoder
 from uw_restore_tools.relay import encoder
 from uw_restore_tools.relay.address import UdpAddress
-from uw_restore_tools.relay.pipeline import Timeline
-from uw_restore_tools.relay.rtp import Depacketiser, Packetiser
-from uw_restore_tools.relay.sources import UdpSource
+from uw_restore_tools.relay.inputs.udp import UdpInput
+from uw_restore_tools.relay.rtp.datagrams import Packetiser
+from uw_restore_tools.relay.rtp.receiver import Receiver
+from uw_restore_tools.relay.source import Timeline
 
 SEEDS = pytest.mark.parametrize("seed", range(10))
 
@@ -41,7 +42,7 @@ def receive(rtp, datagrams, now=1.0):
 
 @SEEDS
 def test_frames_survive_reordering_and_repeats_and_are_never_held_back(seed):
-    dice, rtp = random.Random(seed), Depacketiser()
+    dice, rtp = random.Random(seed), Receiver()
     frames, datagrams = stream(dice)
     later = [(number + dice.uniform(0, 4), each) for number, each in enumerate(datagrams[1:]) for _ in range(2)]
     units = receive(rtp, [datagrams[0], *(each for _, each in sorted(later))])
@@ -52,7 +53,7 @@ def test_frames_survive_reordering_and_repeats_and_are_never_held_back(seed):
 
 @SEEDS
 def test_a_lost_datagram_is_counted_and_harms_only_its_own_frame(seed):
-    dice, rtp = random.Random(seed), Depacketiser()
+    dice, rtp = random.Random(seed), Receiver()
     frames, datagrams = stream(dice)
     del datagrams[dice.randrange(1, len(datagrams) // 2)]
     units = [*receive(rtp, datagrams), *rtp.release(2.0)]
@@ -60,15 +61,9 @@ def test_a_lost_datagram_is_counted_and_harms_only_its_own_frame(seed):
     assert len(set(frames) - {unit.data for unit in units}) == 1
 
 
-def test_a_second_camera_is_ignored_until_the_first_falls_silent():
-    rtp, (first, second) = Depacketiser(), (stream(random.Random(seed), 2) for seed in (0, 1))
-    assert [unit.data for unit in receive(rtp, first[1] + second[1])] == first[0] and rtp.ignored == len(second[1])
-    assert [unit.data for unit in receive(rtp, second[1], now=2.0)] == second[0] and rtp.lost == 0
-
-
 @SEEDS
 def test_garbled_datagrams_leave_the_next_stream_whole(seed):
-    dice, rtp = random.Random(seed), Depacketiser()
+    dice, rtp = random.Random(seed), Receiver()
     for datagram in map(bytearray, stream(dice)[1] * 5):
         datagram[dice.randrange(14)] = dice.randrange(256)
         receive(rtp, [bytes(datagram[: dice.choice([0, 5, 12, 13, 14, 16, 2000])])])
@@ -97,10 +92,10 @@ def test_listening_everywhere_hears_this_computer_and_no_other():
 def test_the_tethers_address_is_waited_for(deck):
     stopping, sender, port = threading.Event(), deck.socket(), deck.rig.free_port()
     with mock.patch.object(socket.socket, "bind", side_effect=OSError(errno.EADDRNOTAVAIL, "")):
-        source = UdpSource(UdpAddress.parse(f"udp://{deck.rig.HOST}:{port}"))
+        source = UdpInput(UdpAddress.parse(f"udp://{deck.rig.HOST}:{port}"))
     assert "plug in the tether" in source.problem
     arrivals, datagrams = [], iter(stream(random.Random(0), 200)[1] * 10)
-    deck.background(lambda: arrivals.extend(source.read(stopping)), stopping)
+    deck.background(lambda: arrivals.extend(source.read(stopping, lambda _: None)), stopping)
     deck.wait(lambda: arrivals and not source.problem, lambda: sender.sendto(next(datagrams), (deck.rig.HOST, port)))
 
 

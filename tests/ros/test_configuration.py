@@ -9,25 +9,41 @@ import pytest
 import yaml
 
 from uw_restore_core import RestoreError
+from uw_restore_core.look import SETTINGS, Look
 from uw_restore_ros import topics
 from uw_restore_ros.dds import large_frame_advice, profile_environment
-from uw_restore_ros.settings import Settings
+from uw_restore_ros.settings import Settings, from_text
 
 CHECKOUT = Path(__file__).parents[2]
 CONFIG = CHECKOUT / "config"
 
 
-def test_the_shipped_file_and_the_reference_list_every_default():
+def test_the_shipped_file_and_the_reference_give_true_defaults_and_all_of_the_nodes_own():
     defaults = dataclasses.asdict(Settings())
-    assert yaml.safe_load((CONFIG / "enhance.yaml").read_text())["/**"]["ros__parameters"] == defaults
-    documented = dict(re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", (CHECKOUT / "docs/node.md").read_text(), re.M))
-    assert {name: yaml.safe_load(documented[name]) for name in defaults} == defaults
+    shipped = yaml.safe_load((CONFIG / "enhance.yaml").read_text())["/**"]["ros__parameters"]
+    rows = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", (CHECKOUT / "docs/node.md").read_text(), re.M)
+    for listed in (shipped, {name: yaml.safe_load(value) for name, value in rows if name in defaults}):
+        assert listed.items() <= defaults.items() and listed.keys() >= defaults.keys() - SETTINGS.keys()
 
 
-@pytest.mark.parametrize(("name", "clarity"), [("pilot", 0.5), ("slam", 1.0)])
-def test_a_preset_differs_from_the_defaults_as_its_scores_assume(name, clarity):
+@pytest.mark.parametrize(
+    ("name", "look"), [("pilot", {"clarity": 0.5, "denoise": 1.0, "desnow": 1.0}), ("slam", {"clarity": 1.0})]
+)
+def test_a_preset_differs_from_the_defaults_as_its_scores_assume(name, look):
     preset = yaml.safe_load((CONFIG / f"{name}.yaml").read_text())["/**"]["ros__parameters"]
-    assert Settings(**preset) == Settings(clarity=clarity)
+    assert Settings(**preset) == Settings(**look)
+
+
+def test_the_limits_are_looks_own():
+    assert Settings().updated({"smoothing": 600, "desnow": 1}).controls.look == Look(smoothing=600, desnow=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "meant"),
+    [("denoise", " 1", 1.0), ("borders", "False", False), ("cleaner", "1", "1"), ("colour_matrix", "BT.709", "bt709")],
+)
+def test_a_launch_argument_gets_its_parameters_type(name, text, meant):
+    assert repr(from_text(name, text)) == repr(meant)
 
 
 @pytest.mark.parametrize(
@@ -73,9 +89,9 @@ def test_every_camera_gets_a_namespace_of_its_own():
 @pytest.mark.parametrize(
     ("topic", "existing", "remedy"),
     [
-        ("/cam/image", ["/cam/image/compressed"], "image_transport:=compressed"),
-        ("/cam/image/compressed", ["/cam/image"], "image_transport:=raw"),
-        ("/cam/image", ["/cam/image/ffmpeg"], "image_transport:=ffmpeg"),
+        ("/cam/image", ["/cam/image/compressed"], "image:=/cam/image/compressed"),
+        ("/cam/image/compressed", ["/cam/image"], "image:=/cam/image "),
+        ("/cam/image", ["/cam/image/ffmpeg"], "image:=/cam/image/ffmpeg"),
         ("/cam/image", [], "ROS_DOMAIN_ID"),
     ],
 )

@@ -1,6 +1,8 @@
 """The worker without ROS: messages are plain objects, and publishing puts them on a queue."""
 
 import queue
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import replace
@@ -13,14 +15,15 @@ import numpy as np
 import pytest
 
 from uw_restore_core import RestoreError, Stream
-from uw_restore_core.live import backlog, supervisor
+from uw_restore_core.live import backlog, decoding, loop, supervisor
+from uw_restore_core.live.health import Health, Level
+from uw_restore_core.live.source import Frame
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.picture.correction import IDENTITY_MATRIX
-from uw_restore_ros import sharing, worker
-from uw_restore_ros.health import Health, Level
+from uw_restore_ros import sharing
 from uw_restore_ros.settings import Settings
-from uw_restore_ros.worker import Frame, RestoreWorker
+from uw_restore_ros.worker import Worker
 
 SCENE = render_scene(64, 48)
 GREENER = SCENE[..., [0, 2, 1]] // np.uint8([1, 1, 2])
@@ -44,28 +47,28 @@ def wait(condition):
 class Running:
     def __init__(self, settings, leader):
         self.health, self.outputs = Health(), queue.Queue()
-        self.worker = RestoreWorker(settings, self.health, lambda *output: self.outputs.put(output), leader)
-        self.worker.start()
+        self.worker = Worker(settings, self.health, lambda *output: self.outputs.put(output), leader)
+        self.worker.loop.start()
 
     def set(self, **values):
         self.worker.configure(replace(self.worker.settings, **values))
 
     def __call__(self, rgb, stamp=0):
-        self.worker.receive(image(rgb, stamp))
+        self.worker.loop.receive(image(rgb, stamp))
         return self.outputs.get(timeout=60)[2]
 
     def shows(self, text=""):
-        return [each.level for each in self.worker.conditions() if text in each.text]
+        return [each.level for each in self.worker.loop.conditions() if text in each.text]
 
     def count(self, name):
-        return int({**self.health.figures(), **self.worker.figures()}.get(name, 0))
+        return int(self.worker.figures().get(name, 0))
 
 
 @pytest.fixture
 def start(monkeypatch):
     monkeypatch.setattr(supervisor, "PATIENCE_SECONDS", 600)
     monkeypatch.setattr(supervisor, "FIRST_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(worker, "UNDECODED_SECONDS", 600)
+    monkeypatch.setattr(loop, "UNDECODED_SECONDS", 600)
     started = []
 
     def start(leader=None, **settings):
@@ -73,17 +76,17 @@ def start(monkeypatch):
         return started[-1]
 
     yield start
-    assert all(each.worker.stop(60) for each in started)
+    assert all(each.worker.loop.stop(60) for each in started)
 
 
 def test_the_newest_frame_wins_and_the_rest_are_counted(start, monkeypatch):
     busy, release = threading.Event(), threading.Event()
     monkeypatch.setattr(Stream, "__call__", lambda _, rgb, stamp: (busy.set(), release.wait(), rgb)[-1])
     node = start()
-    node.worker.receive(image(SCENE, 0))
+    node.worker.loop.receive(image(SCENE, 0))
     assert busy.wait(60)
     for stamp in range(1, 10):
-        node.worker.receive(image(SCENE, stamp))
+        node.worker.loop.receive(image(SCENE, stamp))
     wait(lambda: node.count("frames_skipped") == 8)
     release.set()
     assert [node.outputs.get(timeout=60)[0].stamp for _ in range(2)] == [0, 9]
@@ -212,7 +215,7 @@ def numbers_shown(node, last):
 def test_every_packet_is_decoded_and_each_frame_keeps_its_own_stamp(start, codec, kind, bypass):
     node = start(bypass=bypass)
     for frame in video(codec, kind):
-        node.worker.receive(frame)
+        node.worker.loop.receive(frame)
     numbers = numbers_shown(node, last=27)
     assert numbers == (list(range(28)) if bypass else sorted(set(numbers)))
     assert node.count("frames_dropped") == node.count("video_breaks") == 0
@@ -220,13 +223,13 @@ def test_every_packet_is_decoded_and_each_frame_keeps_its_own_stamp(start, codec
 
 @pytest.mark.parametrize("codec", ["h264", "h265"])
 def test_joining_late_and_a_lost_packet_cost_the_picture_until_a_key_frame(start, monkeypatch, codec):
-    monkeypatch.setattr(worker, "WINDOW_SECONDS", 0)
+    monkeypatch.setattr(decoding, "WINDOW_SECONDS", 0)
     node, packets = start(bypass=True), video(codec, "CompressedImage")
     for frame in packets[4:10]:
-        node.worker.receive(frame)
+        node.worker.loop.receive(frame)
     wait(lambda: node.shows("Waiting for a key frame") == [Level.WARN])
     for frame in packets[10:14] + packets[15:]:
-        node.worker.receive(frame)
+        node.worker.loop.receive(frame)
     assert numbers_shown(node, last=27) == [*range(10, 14), *range(20, 28)]
     assert (node.count("frames_dropped"), node.count("video_breaks")) == (11, 1) and not node.shows()
 
@@ -234,17 +237,92 @@ def test_joining_late_and_a_lost_packet_cost_the_picture_until_a_key_frame(start
 def test_no_frame_from_before_an_idle_spell_comes_out_after_it(start):
     node, packets = start(bypass=True), video("h264", "CompressedImage")
     for frame in packets[:10]:
-        node.worker.receive(frame)
+        node.worker.loop.receive(frame)
     assert numbers_shown(node, last=7) == list(range(8))
-    node.worker.rejoin()
+    node.worker.source.decoder.restart()
     for frame in packets[20:]:
-        node.worker.receive(frame)
+        node.worker.loop.receive(frame)
     assert numbers_shown(node, last=27) == list(range(20, 28))
+
+
+def test_a_mask_of_the_wrong_shape_is_named_once_and_is_no_failure_of_the_back_end(start, tmp_path):
+    cv2.imwrite(str(tmp_path / "mask.png"), np.full((48, 48), 255, np.uint8))
+    node = start(mask=str(tmp_path / "mask.png"))
+    for _ in range(3):
+        assert node(SCENE).counter == "frames_raw"
+    assert node.shows() == node.shows("mask.png is 48x48, and the frame 64x48") == [Level.ERROR]
+    assert node(SCENE[:, :48].copy()).counter == "frames_restored"
+    assert not node.shows() and node.count("backend_failures") == 0
+
+
+def test_where_stamps_stand_still_the_stream_is_told_the_time_between_arrivals(start, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Stream, "__call__", lambda _, rgb, at: seen.append(at) or rgb)
+    node = start()
+    for stamp, received_at in [(0, 50.0), (0, 50.25), (0, 51.0), (7 * 10**9, 51.5), (9 * 10**9, 51.75)]:
+        node.worker.loop.receive(replace(image(SCENE, stamp), received_at=received_at))
+        node.outputs.get(timeout=60)
+    assert seen == [0.0, 0.25, 1.0, 7.0, 9.0]
+
+
+@pytest.mark.parametrize(("denoise", "cleaning_seconds", "blamed"), [(1, 1.0, True), (1, 1e-6, False), (0, 0.0, False)])
+def test_overload_skips_to_the_newest_stamp_and_names_the_cleaner_only_if_it_is_the_cause(
+    start, monkeypatch, denoise, cleaning_seconds, blamed
+):
+    seen, turns = queue.Queue(), threading.Semaphore(0)
+    monkeypatch.setattr(Stream, "__call__", lambda _, rgb, at: (seen.put(at), turns.acquire(), rgb)[-1])
+    monkeypatch.setattr(Stream, "cleaning_seconds", cleaning_seconds)
+    node = start(denoise=denoise)
+    node.worker.loop.receive(image(SCENE, 0))
+    for newest in range(0, 12, 3):
+        assert seen.get(timeout=60) == newest
+        for late in range(1, 4):
+            node.worker.loop.receive(image(SCENE, (newest + late) * 10**9))
+        wait(lambda skipped=2 * (newest // 3 + 1): node.count("frames_skipped") == skipped)
+        turns.release()
+    turns.release()
+    wait(lambda: node.outputs.qsize() == 5)
+    assert node.shows("The cleaner cannot keep up") == [Level.WARN] * blamed
+
+
+@pytest.mark.parametrize("colours", [{}, {"colour_range": "full"}])
+def test_the_colour_override_reaches_the_decoder_while_running(start, colours):
+    node = start(bypass=True)
+    node.set(**colours)
+    grey = SimpleNamespace(width=2, height=2, step=4, encoding="uyvy", is_bigendian=0, data=bytes([128, 30] * 4))
+    node.worker.loop.receive(Frame(grey, 0))
+    assert abs(node.outputs.get(timeout=60)[1].mean() - (30 if colours else 16)) <= 1
+
+
+def test_raw_and_jpeg_topics_need_neither_pyav_nor_pillow_heif():
+    pytest.importorskip("rclpy", reason="ROS 2 is not installed; `make test` brings rclpy")
+    program = """
+import queue, sys
+sys.modules["av"] = sys.modules["pillow_heif"] = None
+from std_msgs.msg import Header
+import uw_restore_ros.enhance_node, uw_restore_ros.node
+from uw_restore_core.live.health import Health
+from uw_restore_core.live.source import Frame
+from uw_restore_core.media.reef import render_scene
+from uw_restore_ros.messages import compressed_message, image_message
+from uw_restore_ros.settings import Settings
+from uw_restore_ros.worker import Worker
+
+results = queue.Queue()
+loop = Worker(Settings(), Health(), lambda frame, rgb, result: results.put(result.counter)).loop
+loop.start()
+for message in (image_message, compressed_message):
+    while loop.receive(Frame(message(render_scene(64, 48), Header()), 0)) or results.get(timeout=60) == "frames_raw":
+        pass
+assert loop.stop(60)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
 
 
 def test_another_codec_is_named(start):
     node = start()
-    node.worker.receive(Frame(SimpleNamespace(data=b"\x82I", format="vp9", timestamp=None), 0))
+    node.worker.loop.receive(Frame(SimpleNamespace(data=b"\x82I", format="vp9", timestamp=None), 0))
     wait(node.health.drop_condition)
     assert "'vp9' is not supported; send H.264 or H.265" in node.health.drop_condition().text
 

@@ -26,8 +26,8 @@ class Steps(Protocol[Frame, Result]):
     def pixels(self, frame: Frame) -> Array | None:
         """The frame as RGB, or None to drop it. It must not raise."""
 
-    def restore(self, frame: Frame, rgb: Array) -> Result:
-        """Whatever this raises counts as a failure of the back end."""
+    def restore(self, frame: Frame, rgb: Array) -> Result | None:
+        """None passes the frame on raw. Whatever this raises counts as a failure of the back end."""
 
     def deliver(self, frame: Frame, rgb: Array, result: Result | None) -> None:
         """Pass on the result, or the raw pixels if it is None. Calls come in order, singly; it must not raise."""

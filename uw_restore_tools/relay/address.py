@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_tools.relay.passwords import shown
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 
@@ -23,11 +24,11 @@ class UdpAddress:
         except ValueError:
             name = port = None
         if not name or not port or parts.scheme != "udp" or parts.path.strip("/") or parts.query:
-            raise RestoreError(f"{text!r} is not udp://HOST:PORT. Write, for example, udp://127.0.0.1:5600.")
+            raise RestoreError(f"{shown(text)!r} is not udp://HOST:PORT. Write, for example, udp://127.0.0.1:5600.")
         try:
             found = socket.getaddrinfo(name, port, type=socket.SOCK_DGRAM)
         except (socket.gaierror, UnicodeError):
-            raise RestoreError(f"The host in {text!r} is not known. Give its IP address.") from None
+            raise RestoreError(f"The host in {shown(text)!r} is not known. Give its IP address.") from None
         # IPv4 first: `localhost` is often ::1 too, where QGroundControl does not listen.
         hosts = [ipaddress.ip_address(entry[4][0]) for entry in found]
         return cls(min(hosts, key=lambda host: host.version), port)

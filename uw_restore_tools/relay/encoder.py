@@ -3,7 +3,6 @@
 import logging
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -11,7 +10,10 @@ import av
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_core.live.parameter_sets import ParameterSets
+from uw_restore_core.media.packets import H264
 from uw_restore_core.media.video_codec import open_encoder, to_picture
+from uw_restore_tools.relay.packet import Packet
 
 logger = logging.getLogger("uw_restore")
 
@@ -31,19 +33,12 @@ _LEAST_BURST_FRAMES = 3  # With less room than this, a slow camera's bits go uns
 _USUAL_RATE, _RATE_FRAMES, _RATE_TOLERANCE = 30, 30, 1.25
 
 
-@dataclass
-class Packet:
-    data: bytes
-    key: bool
-    seconds: float
-    size: tuple[int, int]
-
-
 class LiveEncoder:
     """Follows the frames' size and rate, since an encoder shares its bits out by the rate that it was opened with.
 
     Attributes:
         name: FFmpeg's name for the encoder in use.
+        size: Of the last frame, in words.
     """
 
     def __init__(self, bit_rate: int, hardware: bool) -> None:
@@ -54,31 +49,39 @@ class LiveEncoder:
         self._context: Any = None
         self._times: dict[int, float] = {}
         self._count = 0
+        self._sets, self.size = ParameterSets(H264), "no picture"
         self.name = self._find_hardware() if hardware else SOFTWARE
 
     def encode(self, rgb: Array, seconds: float) -> list[Packet]:
-        """An odd size loses its last row or column, which 4:2:0 video cannot have."""
+        """The one place where the relay's frames leave RGB. An odd size loses its last row or column."""
+        if min(rgb.shape[:2]) < 2:
+            raise RestoreError("A frame is under 2 pixels across. Set the camera to an ordinary video size.")
         rgb = rgb[: rgb.shape[0] // 2 * 2, : rgb.shape[1] // 2 * 2]
         self._follow_rate(seconds)
         try:
             return list(self._encode(rgb, seconds))
         except av.FFmpegError as error:
             failure = f"{self.name} cannot encode a {rgb.shape[1]}x{rgb.shape[0]} frame ({error.strerror})"
+            self._context = None
             if self.name == SOFTWARE:
                 raise RestoreError(f"{failure}. Set the camera to an ordinary video size.") from None
             logger.warning("%s; using %s.", failure, SOFTWARE)
-            self.name, self._context = SOFTWARE, None
+            self.name = SOFTWARE
             return self.encode(rgb, seconds)
 
     def _encode(self, rgb: Array, seconds: float) -> Iterator[Packet]:
         size = rgb.shape[1], rgb.shape[0]
         if self._context is None or (self._context.width, self._context.height) != size:
             self._context, self._times = self._open(self.name, *size), {}
+            self.size = "{}x{}".format(*size)
         picture = to_picture(rgb)
         picture.pts = self._count = self._count + 1
         self._times[self._count] = seconds
         for packet in self._context.encode(picture):
-            yield Packet(bytes(packet), packet.is_keyframe, self._times.pop(packet.pts, seconds), size)
+            # A Raspberry Pi's encoder gives its parameter sets once, and a viewer may join at any key frame.
+            data, key = self._sets.complete(bytes(packet))
+            if data:
+                yield Packet(data, H264, self._times.pop(packet.pts, seconds), key)
 
     def _follow_rate(self, seconds: float) -> None:
         if self._last_seconds is not None and 0 < seconds - self._last_seconds < 0.6:
@@ -105,5 +108,5 @@ class LiveEncoder:
                 except av.FFmpegError:
                     continue
                 return name
-        logger.warning("No hardware H.264 encoder that FFmpeg can use was found; using %s.", SOFTWARE)
+        logger.warning("No hardware H.264 encoder that FFmpeg can use was found, as on any Orin; using %s.", SOFTWARE)
         return SOFTWARE

@@ -4,7 +4,7 @@ import socket
 from contextlib import suppress
 
 from uw_restore_tools.relay.address import UdpAddress
-from uw_restore_tools.relay.rtp import Packetiser
+from uw_restore_tools.relay.rtp.datagrams import Packetiser
 
 
 class Sender:

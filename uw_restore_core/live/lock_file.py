@@ -1,4 +1,4 @@
-"""The file that makes the node's colours and the offline tools' agree."""
+"""The file that makes live colours and the offline tools' agree."""
 
 import itertools
 import logging
@@ -14,7 +14,7 @@ logger = logging.getLogger("uw_restore")
 
 
 class LockFile:
-    """The `lock_file` parameter's file, if there is one.
+    """Where each new lock is kept, if anywhere.
 
     Attributes:
         stored: The lock that was last read or written.

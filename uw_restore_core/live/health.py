@@ -1,7 +1,8 @@
-"""What the node counts, and the problems that it reports."""
+"""What a live loop counts, and the problems that it reports."""
 
 import enum
 import logging
+import math
 import re
 import threading
 import time
@@ -30,7 +31,7 @@ class Condition(NamedTuple):
     text: str
 
 
-class _Recent:
+class Meter:
     """The values of the last `WINDOW_SECONDS`, by the monotonic clock: a camera's stamps cannot be relied on."""
 
     def __init__(self) -> None:
@@ -39,27 +40,42 @@ class _Recent:
     def add(self, value: float = 0.0) -> None:
         self._entries.append((time.monotonic(), value))
 
-    def entries(self) -> list[tuple[float, float]]:
+    def values(self) -> list[float]:
+        return [value for _, value in self._recent()]
+
+    def quiet_seconds(self) -> float:
+        return time.monotonic() - self._entries[-1][0] if self._entries else math.inf
+
+    def rate(self) -> float:
+        recent = self._recent()
+        # Over a second at least, so that the first few frames' burst does not read as a huge rate.
+        return (len(recent) - 1) / max(recent[-1][0] - recent[0][0], 1.0) if recent else 0.0
+
+    def percentile(self, percent: int) -> float:
+        return float(np.percentile(self.values() or [0.0], percent))
+
+    def milliseconds(self, percent: int) -> str:
+        return f"{1000 * self.percentile(percent):.1f}" if self.values() else "n/a"
+
+    def _recent(self) -> list[tuple[float, float]]:
         oldest = time.monotonic() - WINDOW_SECONDS
         return [entry for entry in self._entries.copy() if entry[0] >= oldest]
 
-    def rate(self) -> str:
-        times = [when for when, _ in self.entries()]
-        span = times[-1] - times[0] if times else 0.0
-        return f"{(len(times) - 1) / span if span else 0.0:.1f}"
-
-    def milliseconds(self, percentile: int) -> str:
-        seconds = [value for _, value in self.entries()]
-        return f"{1000 * np.percentile(seconds, percentile):.1f}" if seconds else "n/a"
-
 
 class Health:
-    """Safe to use from any thread."""
+    """Safe to use from any thread.
+
+    Attributes:
+        inputs: An entry for each frame that arrived.
+        latencies: Seconds from each frame's arrival to its leaving.
+        ages: Seconds from each frame's stamp to its leaving, where the clocks agree.
+        cleaning: Seconds that each cleaned frame spent in the cleaner.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._counts = Counter(dict.fromkeys(_COUNTERS, 0))
-        self._inputs, self._latencies, self._ages, self._drops = _Recent(), _Recent(), _Recent(), _Recent()
+        self.inputs, self.latencies, self.ages, self.cleaning, self._drops = (Meter() for _ in range(5))
         self._drop_reason = ""
         self._explained: set[str] = set()
 
@@ -67,16 +83,16 @@ class Health:
         with self._lock:
             self._counts[counter] += amount
 
+    def total(self, counter: str) -> int:
+        return self._counts[counter]
+
     def received(self) -> None:
         self.count("frames_received")
-        self._inputs.add()
+        self.inputs.add()
 
     def published(self, counter: str, latency: float) -> None:
         self.count(counter)
-        self._latencies.add(latency)
-
-    def aged(self, seconds: float) -> None:
-        self._ages.add(seconds)
+        self.latencies.add(latency)
 
     def dropped(self, reason: str) -> None:
         self.count("frames_dropped")
@@ -95,21 +111,22 @@ class Health:
 
     @property
     def receiving(self) -> bool:
-        return bool(self._inputs.entries())
+        return bool(self.inputs.values())
 
     def drop_condition(self) -> Condition | None:
-        if not self._drops.entries():
+        if not self._drops.values():
             return None
-        level = Level.WARN if self._latencies.entries() else Level.ERROR
+        level = Level.WARN if self.latencies.values() else Level.ERROR
         return Condition(level, f"Dropping frames: {self._drop_reason}")
 
     def figures(self) -> dict[str, str]:
         with self._lock:
             counts = {name: str(count) for name, count in self._counts.items()}
         return {
-            "input_rate_hz": self._inputs.rate(),
-            "output_rate_hz": self._latencies.rate(),
-            **{f"latency_p{percentile}_ms": self._latencies.milliseconds(percentile) for percentile in (50, 95, 99)},
-            "frame_age_p50_ms": self._ages.milliseconds(50),
+            "input_rate_hz": f"{self.inputs.rate():.1f}",
+            "output_rate_hz": f"{self.latencies.rate():.1f}",
+            **{f"latency_p{percentile}_ms": self.latencies.milliseconds(percentile) for percentile in (50, 95, 99)},
+            "frame_age_p50_ms": self.ages.milliseconds(50),
+            "cleaning_p50_ms": self.cleaning.milliseconds(50),
             **counts,
         }

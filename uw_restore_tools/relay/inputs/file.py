@@ -1,0 +1,61 @@
+"""A video file, played at its own rate."""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import av
+import numpy as np
+
+from uw_restore_core.errors import RestoreError
+from uw_restore_core.media.ffmpeg import fraction, open_input
+from uw_restore_tools.relay.inputs.base import Decoded, Input
+from uw_restore_tools.relay.packet import Packet, copy_of_track, pixel_aspect, seconds_of
+from uw_restore_tools.videos.reader import Picture, open_video
+
+_LONGEST_PAUSE = 2.0
+_INTERLACED_ORDERS = range(2, 6)  # FFmpeg's AVFieldOrder
+
+
+class FileInput(Input):
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._path = path
+
+    def read(self, stopping: threading.Event, keep: Callable[[Packet], None]) -> Iterator[Decoded]:
+        try:
+            yield from self._play(stopping, keep)
+        except RestoreError as error:
+            raise RestoreError(f"{self.name}: {error}") from None
+
+    def _play(self, stopping: threading.Event, keep: Callable[[Packet], None]) -> Iterator[Decoded]:
+        with open_video(self._path) as video, closing(self._packets(video.stream.index)) as packets:
+            start, aspect = None, pixel_aspect(video.stream)
+            for picture in (item for item in video.read() if isinstance(item, Picture)):
+                seconds, now = float(picture.pts * fraction(video.stream.time_base)), time.monotonic()
+                if start is None or abs(start + seconds - now) > _LONGEST_PAUSE:
+                    start = now - seconds
+                if stopping.wait(start + seconds - now):
+                    return
+                turns = round(picture.rotation / 90)
+                rgb = np.ascontiguousarray(np.rot90(picture.rgb, turns))
+                interlaced = video.stream.codec_context.field_order in _INTERLACED_ORDERS and not turns % 2
+                yield Decoded(rgb, seconds, 1 / aspect if turns % 2 else aspect, interlaced)
+                if packet := next(packets, None):
+                    keep(packet)
+            if start is None:
+                raise RestoreError("No frame could be decoded. Check that it plays.")
+            for packet in packets:
+                keep(packet)
+            self.damage = "; ".join(video.damage)
+
+    def _packets(self, index: int) -> Generator[Packet, None, None]:
+        """Read apart from the pictures, whose reader mends their times and reports any damage."""
+        with suppress(av.FFmpegError), open_input(str(self._path.absolute())) as container:
+            stream = container.streams[index]
+            track, codec = copy_of_track(stream), stream.codec_context.name
+            for each in container.demux(stream):
+                if each.size:
+                    yield Packet(bytes(each), codec, seconds_of(each), each.is_keyframe, track=track)

@@ -1,0 +1,1 @@
+"""The pilot's web page, which steers a running relay."""
