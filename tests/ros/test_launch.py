@@ -130,7 +130,7 @@ def test_a_shipped_file_by_name_with_clarity_and_a_mask_for_each_camera(bench, w
     [
         ("params_file:=/nowhere.yaml", "/nowhere.yaml does not exist"),
         ("image:=/a,/a", "each camera's topic once"),
-        ("clarity:=0,5", "give a number"),
+        ("clarity:=0,5", "Give a number"),
     ],
 )
 def test_a_bad_argument_is_explained(bench, workspace, argument, explanation):

@@ -31,7 +31,7 @@ def test_ctrl_c_does_not_wait_for_an_engine_build(bench, tmp_path):
         ({"model": "/nowhere/model.onnx"}, {}, "/nowhere/model.onnx"),
         ({"mask": "/nowhere/mask.png"}, {}, "/nowhere/mask.png"),
         ({"use_sim_time": 1}, {}, "use_sim_time"),
-        ({"strength": 50}, {}, "strength is 50; give a number from 0.0 to 1.0"),
+        ({"strength": 50}, {}, "strength is 50. Give a number from 0.0 to 1.0"),
         ({"correction_from": "not a topic"}, {}, "correction_from is 'not a topic'"),
         ({"qos_overrides./out.publisher.reliability": "sure"}, {"restored/image": "/out"}, "qos_overrides"),
         ({"qos_overrides./in.subscription.depth": "deep"}, {"image": "/in"}, "qos_overrides"),

@@ -41,7 +41,7 @@ def shown(text: str) -> str:
     login, remainder = split_login(text[len(scheme) :])
     # After a login, a name may be the end of a password whose host was forgotten.
     host = (_NUMERIC_HOST if login else _SURE_HOST).match(remainder)
-    return scheme + (host[0] + "/..." * (len(remainder) > host.end() + 1) if host else "...")
+    return scheme + (host[0] if host else "(hidden)")
 
 
 def without_secrets(message: str, arguments: list[str]) -> str:
