@@ -108,13 +108,16 @@ class _Folder(Footage):
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
         """A recording that gives nothing leaves its places to the next."""
-        places = Counter(int(share * len(self._parts)) for share in spread(count))
+        parts = self._parts
+        while True:  # An earlier sheet is no part of the dive. Looking into every file for one would take too long.
+            places = Counter(parts[int(share * len(parts))] for share in spread(count) if parts)
+            if not (sheets := {part for part in places if part.suffix.lower() == ".png" and is_preview(part)}):
+                break
+            parts = [part for part in parts if part not in sheets]
         owed = 0
-        for index, part in enumerate(self._parts):
-            if owed := owed + places[index]:
+        for part in parts:
+            if owed := owed + places[part]:
                 with self._passing_over(part):
-                    if is_preview(part):
-                        continue
                     for place, frames in self._open(part).glimpses(owed, length):
                         owed = 0
                         yield Glimpse(f"{part.name} {place}".strip(), frames)
