@@ -17,10 +17,10 @@ from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.footage import Frame, Glimpse
-from uw_restore_tools.origin import Origin
+from uw_restore_tools.origin import Origin, read_origin
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.writer import write_photo
-from uw_restore_tools.sheet import PREVIEW, Example, cell, is_preview, make_sheet
+from uw_restore_tools.sheet import Example, cell, make_sheet
 
 PLACES = 4
 RUN = 6  # frames at each, of which the last is shown: the cleaner draws on those before
@@ -30,6 +30,7 @@ _COLOUR_TRIALS = ({"strength": 0.6}, {"clarity": 1.0})
 _CLEANING = {"denoise": 1.0, "desnow": 1.0}
 _CROP_TRIALS = ({"denoise": 1.0}, {"desnow": 1.0}, _CLEANING, {"clarity": 1.0, **_CLEANING})
 _CROP_STEP = 8
+_SETTINGS = {"preview": True}  # in a sheet's origin
 _MARK = (255, 255, 0)
 
 
@@ -77,9 +78,10 @@ def claim_output(inputs: Sequence[Path], output: Path, overwrite: bool) -> Snaps
         raise RestoreError(f"The sheet cannot be saved as {output}. Name a .png file, which keeps the crops exact.")
     if not (found := snapshot(output)):
         return found
+    is_sheet = (origin := read_origin(output)) is not None and origin.settings == _SETTINGS
     for path in inputs:
         is_within = any(path.resolve() in place.resolve().parents for place in (output, output.parent / "_"))
-        if (path.exists() and path.samefile(output)) or (is_within and not is_preview(output)):
+        if (path.exists() and path.samefile(output)) or (is_within and not is_sheet):
             raise RestoreError(f"Writing {output} would change an input, which is never done. Name another output.")
     if not overwrite:
         raise RestoreError(f"{output} exists already. Name a new output, or pass --overwrite to replace it.")
@@ -88,7 +90,7 @@ def claim_output(inputs: Sequence[Path], output: Path, overwrite: bool) -> Snaps
 
 def write_preview(sheet: Array, source: Path, output: Path, only_over: Snapshot) -> None:
     with atomic_path(output, only_over) as temporary:
-        write_photo(Photo(sheet), temporary, Origin.of(source, PREVIEW).text())
+        write_photo(Photo(sheet), temporary, Origin.of(source, _SETTINGS).text())
 
 
 def _trying(look: Look, trial: Mapping[str, float]) -> Look:

@@ -10,13 +10,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.frames import Array
-from uw_restore_tools.origin import read_origin
 
 Example = tuple[str, Sequence[Array]]  # a caption, and the pictures to show side by side under it
 Size = tuple[int, int]
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
-
-PREVIEW = {"preview": True}  # the settings in the origin of a sheet made by `uw-restore preview`
 
 _CELL = (256, 176)
 _TYPE_SIZE, _LINE, _GAP = 15, 19, 6
@@ -51,10 +48,6 @@ def save_sheet(examples: Sequence[Example], path: Path, across: int = 2) -> None
 def save_picture(picture: Array, path: Path) -> None:
     with atomic_path(path) as temporary:
         Image.fromarray(picture).save(temporary, quality=92)
-
-
-def is_preview(path: Path) -> bool:
-    return (origin := read_origin(path)) is not None and origin.settings == PREVIEW
 
 
 def _starts(line: str, font: Font) -> list[int]:

@@ -1,3 +1,4 @@
+import shutil
 from datetime import datetime, timedelta, timezone
 from fractions import Fraction
 
@@ -165,6 +166,15 @@ def test_a_folder_passes_over_what_cannot_be_read(tmp_path):
     assert [glimpse.place for glimpse in glimpses] == ["1.png", "4.png", "5.png", "7.png"]
     assert numbers(glimpses) == [[1], [4], [5], [7]]
     assert len(told) == 1 and told[0].startswith("3.png: ")
+
+
+def test_a_large_folder_is_sampled_and_its_results_are_left_out(tmp_path, cli):
+    for index in range(COUNT):
+        save(tmp_path / f"{index}.png", numbered(index))
+    cli("enhance", tmp_path / "0.png", tmp_path / "restored/0.png")
+    for index in range(1, COUNT):
+        shutil.copy(tmp_path / "restored/0.png", tmp_path / f"restored/{index}.png")
+    assert np.allclose(numbers(open_footage(tmp_path).glimpses(4)), [[25], [75], [125], [175]], atol=7)
 
 
 def test_a_split_bag_is_one_recording_even_without_its_metadata(tmp_path):

@@ -60,7 +60,8 @@ def test_noise_snow_and_streaks_are_not_sharpness(seed):
     snowy = soft.copy()
     for x, y, radius in random.integers((0, 0, 1), (640, 360, 3), (300, 3)).tolist():
         cv2.circle(snowy, (x, y), radius, (240, 240, 240), -1)
-    for worse in (soft, noisy, blocky, snowy, cv2.blur(sharp, (7, 1)), cv2.blur(sharp, (1, 7))):
+    brighter = cv2.convertScaleAbs(soft, alpha=1.3)
+    for worse in (soft, brighter, noisy, blocky, snowy, cv2.blur(sharp, (7, 1)), cv2.blur(sharp, (1, 7))):
         assert sharpness(worse) < sharpness(sharp)
 
 
@@ -141,6 +142,14 @@ def test_a_phone_video_comes_upright_with_its_mask_as_stored(cli, tmp_path, out)
 def test_wide_pixels_become_square(cli, tmp_path, out):
     cli("stills", ffmpeg(tmp_path / "hdv.mp4", "-vf", "setsar=3/2"), out, "--every", 1)
     assert pixels(next((out / "raw").iterdir())).shape == (48, 96, 3)
+
+
+def test_a_wrong_colour_tag_can_be_overridden(cli, video, out):
+    cli("stills", video, out, "--every", 2, "--png")
+    tagged = pixels(next((out / "raw").iterdir()))
+    assert "another --colour-range" in cli("stills", video, out, "--every=2", "--png", "--colour-range=full", status=1)
+    cli("stills", video, out, "--every", 2, "--png", "--colour-range=full", "--overwrite")
+    assert pixels(next((out / "raw").iterdir()))[..., 1].std() < 0.9 * tagged[..., 1].std()
 
 
 def test_reruns(cli, video, out, fingerprint):

@@ -10,8 +10,17 @@ import typer
 from uw_restore_core.backends.model import SHIPPED_MODELS
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.look import Look
+from uw_restore_core.media.quirks import Colours
 from uw_restore_core.restorer import Restorer
-from uw_restore_tools.cli.command import BackendOption, MaskOption, ModelOption, OverwriteOption, with_look
+from uw_restore_tools.cli.command import (
+    BackendOption,
+    ColourMatrixOption,
+    ColourRangeOption,
+    MaskOption,
+    ModelOption,
+    OverwriteOption,
+    with_look,
+)
 
 
 @with_look
@@ -25,6 +34,8 @@ def preview(
     backend: BackendOption = "auto",
     overwrite: OverwriteOption = False,
     mask: MaskOption = None,
+    colour_matrix: ColourMatrixOption = "auto",
+    colour_range: ColourRangeOption = "auto",
     *,
     look: Look,
 ) -> None:
@@ -33,7 +44,7 @@ def preview(
     from uw_restore_tools.footage import open_footage
     from uw_restore_tools.preview import PLACES, RUN, claim_output, make_preview, write_preview
 
-    footage = open_footage(source, topic or ())
+    footage = open_footage(source, topic or (), Colours(colour_matrix, colour_range))
     replaced = claim_output([source, mask.expanduser()] if mask else [source], output, overwrite)
     with ExitStack() as stack:
         chosen = stack.enter_context(closing(Restorer(model, backend, mask=mask, **asdict(look))))

@@ -11,9 +11,18 @@ import typer
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.look import Look
+from uw_restore_core.media.quirks import Colours
 from uw_restore_core.restorer import Restorer
 from uw_restore_core.stream import Stream
-from uw_restore_tools.cli.command import BackendOption, MaskOption, ModelOption, OverwriteOption, with_look
+from uw_restore_tools.cli.command import (
+    BackendOption,
+    ColourMatrixOption,
+    ColourRangeOption,
+    MaskOption,
+    ModelOption,
+    OverwriteOption,
+    with_look,
+)
 
 
 @with_look
@@ -35,6 +44,8 @@ def stills(
     ] = None,
     overwrite: OverwriteOption = False,
     mask: MaskOption = None,
+    colour_matrix: ColourMatrixOption = "auto",
+    colour_range: ColourRangeOption = "auto",
     *,
     look: Look,
 ) -> None:
@@ -42,25 +53,27 @@ def stills(
     from uw_restore_tools.batch import Batch
     from uw_restore_tools.footage import open_footage
     from uw_restore_tools.origin import digest_of
-    from uw_restore_tools.reruns import Outputs, picture_settings
+    from uw_restore_tools.reruns import Outputs, colour_settings, picture_settings
     from uw_restore_tools.stills.folder import StillsFolder
     from uw_restore_tools.stills.taking import plan_stills, take_stills
     from uw_restore_tools.survey_lock import footage_lock, refuse_new_lock
 
     if not 0.001 <= every < math.inf:
         raise RestoreError(f"--every is {every:g}. Give a number of seconds, 0.001 or more.")
+    colours = Colours(colour_matrix, colour_range)
     planned, topics = plan_stills(inputs, output), topic or []
     folders = {job: StillsFolder(job.target, overwrite) for job in planned}
     outputs = Outputs(list(planned), overwrite, skip_existing=True)
     if lock and outputs.kept:
         refuse_new_lock(lock, output)
     with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
-        quietly = [open_footage(job.source, topics, tell=lambda _: None) for job in planned]
+        quietly = [open_footage(job.source, topics, colours, lambda _: None) for job in planned]
         locked = footage_lock(lock, quietly, restorer) if lock else None
         chosen = digest_of(repr(sorted({name.strip("/") for name in topics})).encode()) if topics else None
         settings = picture_settings(restorer, mask, locked) | {"every": every, "topic": chosen, "png": png}
-        to_do = outputs.still_to_do(lambda _: settings)
-        jobs = [job for job in planned if job in to_do or not folders[job].is_whole()]
+        settings |= colour_settings(colours)
+        to_do = {job.target for job in outputs.still_to_do(lambda _: settings)}
+        jobs = [job for job in planned if job.target in to_do or not folders[job].is_whole()]
 
         def new_stream() -> Stream:
             stream = restorer.stream()
@@ -71,6 +84,6 @@ def stills(
         with batch.running():
             for job in jobs:
                 with batch.attempt(job):
-                    footage = open_footage(job.source, topics, tell=partial(batch.note, job))
+                    footage = open_footage(job.source, topics, colours, partial(batch.note, job))
                     take_stills(job, planned[job], footage, folders[job], new_stream, batch, settings)
     raise typer.Exit(batch.exit_status)

@@ -1,7 +1,7 @@
 """Footage from a path of any kind, a photo or a folder included."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,10 +11,13 @@ from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_tools.batch import say
 from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread
-from uw_restore_tools.kinds import is_bag_file, is_photo, is_video
+from uw_restore_tools.kinds import BAG, PHOTO, VIDEO, is_bag_file, kind_by_ending, kind_of
+from uw_restore_tools.origin import origin_of_recording
 from uw_restore_tools.photos.reader import read_photo
+from uw_restore_tools.planning import recordings_under
 from uw_restore_tools.recordings import files_under, recording_files, require_existing
-from uw_restore_tools.sheet import is_preview
+
+_SAMPLED_FOR_A_PLACE = 16
 
 
 def open_footage(
@@ -23,7 +26,8 @@ def open_footage(
     """A video, a bag, a photo, or a folder of any of them, within which what cannot be read is told and passed over.
 
     Args:
-        topics, colours: A bag's cameras, and how their YUV is coded.
+        topics: A bag's cameras.
+        colours: How a video's or a topic's YUV is coded.
         tell: Is given a sentence for whatever is assumed or mended. By default it is printed, after the path.
     """
     path = Path(path)
@@ -31,16 +35,17 @@ def open_footage(
     tell = tell or (lambda sentence: say(f"{path}: {sentence}", stderr=True))
     if path.is_dir() and not _is_bag_folder(path):
         return _Folder(path, tell, topics, colours)
-    if path.is_dir() or is_bag_file(path):
+    kind = BAG if path.is_dir() else kind_of(path)
+    if kind == BAG:
         from uw_restore_tools.footage.bag import BagFootage
 
         return BagFootage(path, tell, topics, colours)
-    if is_photo(path):
+    if kind == PHOTO:
         return _Photo(path, tell)
-    if is_video(path):
+    if kind == VIDEO:
         from uw_restore_tools.footage.video import VideoFootage
 
-        return VideoFootage(path, tell)
+        return VideoFootage(path, tell, colours)
     raise RestoreError(f"{path} is not a bag, a video or a photo. Pass one of those, or a folder of them.")
 
 
@@ -63,13 +68,25 @@ def iter_frames(path: Path | str) -> Iterator[Array]:
         raise RestoreError(f"{path} holds no frame that can be read. Pass bags, videos or photos.")
 
 
-def recordings_in(path: Path) -> list[Path]:
-    """The photos, videos and bags at or below a path. The files of a split bag count as one: their folder."""
-    if not path.is_dir():
-        return [path]
-    files = [file for file in files_under(path) if is_photo(file) or is_video(file) or is_bag_file(file)]
-    bags = set(filter(_is_bag_folder, {file.parent for file in files}))
-    return list(dict.fromkeys(file.parent if file.parent in bags else file for file in files))
+def recordings_in(path: Path, kinds: Collection[str] = (PHOTO, VIDEO, BAG)) -> list[Path]:
+    """Those at or below a path, as `enhance` finds them. The files of a split bag count as one: their folder."""
+    if not path.is_dir() or _is_bag_folder(path):
+        return [path] if (BAG if path.is_dir() else kind_of(path)) in kinds else []
+    return _with_bags_joined(recordings_under(path, kinds))
+
+
+def _some_recordings_in(folder: Path, most: int) -> list[Path]:
+    """An even sample, since looking into every file of a survey would take minutes."""
+    named = _with_bags_joined([file for file in files_under(folder) if kind_by_ending(file)])
+    if len(named) <= most:
+        return recordings_in(folder)
+    sample = [named[int(share * len(named))] for share in spread(most)]
+    return [path for path in sample if not (path.exists() and origin_of_recording(path))] or sample
+
+
+def _with_bags_joined(files: list[Path]) -> list[Path]:
+    bags = set(filter(_is_bag_folder, {file.parent for file in files if is_bag_file(file)}))
+    return list(dict.fromkeys(file.parent if file.parent in bags and is_bag_file(file) else file for file in files))
 
 
 def _is_bag_folder(folder: Path) -> bool:
@@ -94,26 +111,22 @@ class _Folder(Footage):
 
     def __init__(self, path: Path, tell: Tell, topics: Sequence[str], colours: Colours) -> None:
         super().__init__(path, tell)
-        self._parts, self._topics, self._colours = recordings_in(path), topics, colours
+        self._topics, self._colours = topics, colours
 
     def frames(self) -> Generator[Frame, None, None]:
-        self.damage = []
-        for done, part in enumerate(self._parts):
+        self.damage, parts = [], recordings_in(self.path)
+        for done, part in enumerate(parts):
             with self._passing_over(part):
                 footage = self._open(part)
                 for frame in footage.frames():
-                    self.fraction_read = (done + footage.fraction_read) / len(self._parts)
+                    self.fraction_read = (done + footage.fraction_read) / len(parts)
                     yield frame
                 self.damage += [f"{part.relative_to(self.path)}: {fault}" for fault in footage.damage]
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
         """A recording that gives nothing leaves its places to the next."""
-        parts = self._parts
-        while True:  # An earlier sheet is no part of the dive. Looking into every file for one would take too long.
-            places = Counter(parts[int(share * len(parts))] for share in spread(count) if parts)
-            if not (sheets := {part for part in places if part.suffix.lower() == ".png" and is_preview(part)}):
-                break
-            parts = [part for part in parts if part not in sheets]
+        parts = _some_recordings_in(self.path, _SAMPLED_FOR_A_PLACE * count)
+        places = Counter(parts[int(share * len(parts))] for share in spread(count) if parts)
         owed = 0
         for part in parts:
             if owed := owed + places[part]:

@@ -4,18 +4,22 @@ import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 
 import av
 import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.media.ffmpeg import fraction
-from uw_restore_tools.footage.base import Footage, Frame, Glimpse, if_real, spread
+from uw_restore_core.media.quirks import Colours
+from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, if_real, spread
 from uw_restore_tools.videos.reader import Picture, VideoReader, open_video
 
 # These have no index, and times that may jump or be absent, but can be entered at any byte.
 _STREAMS = ("mpegts", "mpeg", "h264", "hevc")
+_HDR_CURVES = (16, 18)
 _MOST_SKIPPED = 300  # frames decoded to get from a key frame to a place
 _PACKETS_FOR_BIT_RATE = 500
 _LEAST_REACH, _REACH_STEP = 0.01, 0.7
@@ -24,8 +28,14 @@ _ORIENTATIONS = (((1, 4), (2, 3)), ((5, 8), (6, 7)))
 
 
 class VideoFootage(Footage):
+    def __init__(self, path: Path, tell: Tell, colours: Colours) -> None:
+        super().__init__(path, tell)
+        self._open = partial(open_video, path, colours=colours)
+
     def frames(self) -> Generator[Frame, None, None]:
-        with open_video(self.path) as video:
+        with self._open() as video:
+            if video.stream.codec_context.color_trc in _HDR_CURVES:
+                self._tell("this is HDR, which looks pale in 8-bit pictures; convert it to SDR first.")
             began = _began(video.container.metadata)
             for frame, stamp in _frames(video):
                 if began:  # Past a jump of the clock, as in joined clips, the time of day is not known.
@@ -38,7 +48,7 @@ class VideoFootage(Footage):
             self._tell(f"{note}.")
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
-        with open_video(self.path) as video:
+        with self._open() as video:
             is_stream, size = video.container.format.name in _STREAMS, video.container.size
             duration = 0.0 if is_stream else _duration(video)
         shares, found = spread(count), False
@@ -52,7 +62,7 @@ class VideoFootage(Footage):
         last = None
         for share in shares:
             frames = []
-            with suppress(RestoreError), open_video(self.path, skip_bytes=int(share * size)) as video:
+            with suppress(RestoreError), self._open(skip_bytes=int(share * size)) as video:
                 frames = [frame for frame, _ in islice(_frames(video), length)]
             if frames and not np.array_equal(frames[0].rgb, last):  # Both may have waited for one key frame.
                 last = frames[0].rgb
@@ -68,7 +78,7 @@ class VideoFootage(Footage):
             ahead: Iterator[tuple[Frame, float]] = iter(())
             for seconds in (share * reach * duration for share in shares):
                 with ExitStack() as opening:
-                    sought = _from(opening.enter_context(open_video(self.path)), seconds)
+                    sought = _from(opening.enter_context(self._open()), seconds)
                     key = next(sought, None)
                     if key and key[1] > shown:
                         opened.close()
@@ -83,7 +93,7 @@ class VideoFootage(Footage):
                     yield Glimpse(str(timedelta(seconds=int(max(shown, 0)))), [frame for frame, _ in run])
 
     def _has_frames_at(self, seconds: float) -> bool:
-        with open_video(self.path) as video, suppress(av.FFmpegError):
+        with self._open() as video, suppress(av.FFmpegError):
             _seek(video, seconds)
             stamps = (packet.pts or packet.dts or 0 for packet in video.container.demux(video.stream) if packet.size)
             return any(stamp * video.time_base >= video.start + seconds - 1 / video.rate for stamp in stamps)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from uw_restore_core.atomic import atomic_path
+from uw_restore_core.atomic import atomic_path, snapshot
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.origin import Origin, digest_of
 
@@ -30,6 +30,7 @@ class StillsFolder:
         self.name = record.name.removesuffix(RECORD_ENDING)
         self._record, self._root, self._overwrite = record, record.parent, overwrite
         self._table = self._root / f"{self.name}.csv"
+        self._only_over = None if overwrite else snapshot(record)
         self._names, self._table_digest = self._read()
 
     def is_whole(self) -> bool:
@@ -57,16 +58,16 @@ class StillsFolder:
         for name in names:
             self.check_still(name)
         self.check_table()
+        stale = list(self._paths(self._names | set(names) if self._overwrite else self._names - set(names)))
         if self._table.exists() and (self._overwrite or digest_of(table) != self._table_digest):
             if not self._overwrite and digest_of(self._table.read_bytes()) != self._table_digest:
                 raise RestoreError(f"{self._table} has been edited, and now needs other rows. {_REMEDY}")
-            self._table.unlink()
-        stale = self._names | set(names) if self._overwrite else self._names - set(names)
-        for path in self._paths(stale):
-            path.unlink(missing_ok=True)
+            stale.append(self._table)
         listing = {"format_version": _FORMAT_VERSION, "table": digest_of(table), "stills": sorted(names)}
-        with atomic_path(self._record) as temporary:
+        with atomic_path(self._record, self._only_over) as temporary:
             temporary.write_text(f"{origin.text()}\n{json.dumps(listing)}\n")
+            for path in stale:
+                path.unlink(missing_ok=True)
         for path in self._paths(names):
             if not path.exists():
                 with atomic_path(path) as temporary:  # It may be a link to another disk.

@@ -8,12 +8,12 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.stream import Stream
 from uw_restore_tools.batch import Batch, Job
 from uw_restore_tools.footage import Footage, Frame, recordings_in
-from uw_restore_tools.kinds import is_bag_file, is_photo, is_video
+from uw_restore_tools.kinds import BAG, VIDEO, kind_by_ending
 from uw_restore_tools.origin import Origin, Settings, digest_of
 from uw_restore_tools.overlap import read_ahead, write_behind
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.writer import write_photo
-from uw_restore_tools.recordings import name_of, recording_files, require_existing
+from uw_restore_tools.recordings import name_of, require_existing, size_of
 from uw_restore_tools.stills.choosing import Still, choose_stills
 from uw_restore_tools.stills.folder import RAW, RECORD_ENDING, RESTORED, StillsFolder
 from uw_restore_tools.stills.naming import Row, exif_of, plain, row_of, still_name, table_of
@@ -21,13 +21,12 @@ from uw_restore_tools.stills.naming import Row, exif_of, plain, row_of, still_na
 
 def plan_stills(inputs: Sequence[Path], output: Path) -> dict[Job, str]:
     """Each job, with its source as the table names it: from the input down, since tables get published."""
-    if output.is_file() or (output / "metadata.yaml").exists() or (not output.is_dir() and _names_a_file(output)):
+    if output.is_file() or (output / "metadata.yaml").exists() or (not output.is_dir() and kind_by_ending(output)):
         raise RestoreError(f"{output} names a file or a bag. The last argument is the output: end with a folder.")
     found: list[tuple[Path, Path]] = []
     for path in inputs:
         require_existing(path)
-        moving = [each for each in recordings_in(path) if each.is_dir() or is_video(each) or is_bag_file(each)]
-        if not moving:
+        if not (moving := recordings_in(path, (VIDEO, BAG))):
             raise RestoreError(f"There is no video or bag in {path}. For photos, use `uw-restore enhance`.")
         found += [(each, Path(name_of(path)) if each == path else each.relative_to(path)) for each in moving]
 
@@ -39,8 +38,7 @@ def plan_stills(inputs: Sequence[Path], output: Path) -> dict[Job, str]:
     jobs = {}
     for source, name in found:
         stem = short(source, name) if wanted[short(source, name).lower()] == 1 else plain(name.as_posix())
-        size = sum(file.stat().st_size for file in recording_files(source) if file.exists())
-        jobs[Job(source, output / f"{stem}{RECORD_ENDING}", size)] = name.as_posix() + "/" * source.is_dir()
+        jobs[Job(source, output / f"{stem}{RECORD_ENDING}", size_of(source))] = name.as_posix() + "/" * source.is_dir()
     return jobs
 
 
@@ -86,10 +84,6 @@ def take_stills(
         folder.publish(staged, [row[0] for row in rows], table_of(rows), origin)
     batch.note(job, f"salvaged {len(rows)} stills; {damage}." if damage else f"{len(rows)} stills.")
     batch.finish(job, salvaged=origin.salvaged)
-
-
-def _names_a_file(path: Path) -> bool:
-    return is_photo(path) or is_video(path) or is_bag_file(path)
 
 
 def _camera_name(topic: str, given: dict[str, str]) -> str:

@@ -14,7 +14,7 @@ import av
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_size
 from uw_restore_core.media.ffmpeg import fraction, open_input
-from uw_restore_core.media.quirks import Quirks
+from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.media.video_codec import RgbConverter
 from uw_restore_tools.timeline import LONGEST_EMPTY_PAUSE, NOTABLE_PAUSE, SoundTimeline, Timeline
@@ -60,7 +60,7 @@ class Sound:
 class VideoReader:
     """``damage`` and ``notes`` are complete once ``read`` has ended."""
 
-    def __init__(self, container: Any) -> None:
+    def __init__(self, container: Any, colours: Colours = AS_TAGGED) -> None:
         self.container = container
         moving = [
             stream for stream in container.streams.video if not stream.disposition.attached_pic & stream.disposition
@@ -89,7 +89,7 @@ class VideoReader:
         )
         self._sound_timelines = {track.index: SoundTimeline(self._timeline) for track in self.sound}
         self._held_sound: deque[tuple[float, Any]] = deque()
-        self._to_rgb = RgbConverter()
+        self._to_rgb = RgbConverter(colours)
         self._quirks = Quirks(lambda sentence: self.notes.append(sentence.rstrip(".")))
         self._tally = _Tally()
         self._last_pts = -1
@@ -284,7 +284,7 @@ def extras_of(frame: Any) -> set[str]:
 
 
 @contextmanager
-def open_video(path: Path, skip_bytes: int = 0) -> Iterator[VideoReader]:
+def open_video(path: Path, skip_bytes: int = 0, colours: Colours = AS_TAGGED) -> Iterator[VideoReader]:
     """Only a transport stream or a bare one can be entered after its start."""
     try:
         # Absolute, or FFmpeg takes a name such as "12:30.mp4" for a protocol.
@@ -299,4 +299,4 @@ def open_video(path: Path, skip_bytes: int = 0) -> Iterator[VideoReader]:
             )
         raise RestoreError(f"The video cannot be opened ({error.strerror}). {remedy}") from None
     with container:
-        yield VideoReader(container)
+        yield VideoReader(container, colours)
