@@ -50,21 +50,23 @@ def make_preview(glimpses: Iterable[Glimpse], restorers: Mapping[str, Restorer],
     colours = [_Choice(name, look) for name in restorers]
     colours += [_Choice(model, _trying(look, trial)) for trial in _COLOUR_TRIALS]
     cleanings = [colours[0], *(_Choice(model, _trying(look, trial)) for trial in _CROP_TRIALS)]
+    without_and_with = colours[0], _Choice(model, _trying(look, _CLEANING))
     wholes: list[Example] = []
     crops: list[Example] = []
     size = None
     for place, frames in glimpses:
         raw = to_8_bits(frames[-1].upright())
         size = size or (_WIDTH, min(max(round(_WIDTH * raw.shape[0] / raw.shape[1]), _WIDTH // 4), _TALLEST))
-        shown = {
-            choice: _restored(frames, restorers[choice.model], choice.look)
-            for choice in dict.fromkeys(colours + cleanings)
-        }
-        rows, columns = _where_cleaning_matters(shown[cleanings[0]], shown[cleanings[3]])
+        pair = {choice: _restored(frames, restorers[model], choice.look) for choice in without_and_with}
+        rows, columns = _where_cleaning_matters(*pair.values())
         wholes.append((f"raw: {place}".strip(": "), [cell(_marked(raw, rows, columns), size)]))
-        wholes += [(_label(choice, flags), [cell(shown[choice], size)]) for choice in colours]
         crops.append((f"raw at 100%: {place}".strip(": "), [_padded(raw[rows, columns])]))
-        crops += [(_label(choice, flags), [_padded(shown[choice][rows, columns])]) for choice in cleanings]
+        for choice in colours + cleanings[1:]:  # One at a time, as a photo can take hundreds of megabytes.
+            shown = pair[choice] if choice in pair else _restored(frames, restorers[choice.model], choice.look)
+            if choice in colours:
+                wholes.append((_label(choice, flags), [cell(shown, size)]))
+            if choice in cleanings:
+                crops.append((_label(choice, flags), [_padded(shown[rows, columns])]))
     if size is None:
         raise RestoreError("No frame can be read. Pass a video, a bag or photos that open in other programs.")
     blocks = make_sheet(wholes, 1 + len(colours), size), make_sheet(crops, 1 + len(cleanings), (_WIDTH, _CROP_HEIGHT))

@@ -212,6 +212,23 @@ def test_odd_names_stay_apart_and_stay_text(cli, video, tmp_path, out):
     assert not any(text.startswith(tuple("=+-@")) for row in rows for text in row.values())
 
 
+def test_two_cards_with_the_same_names(cli, video, tmp_path, out):
+    for card in ("monday", "tuesday"):
+        (tmp_path / card).mkdir()
+        shutil.copy(video, tmp_path / card)
+    cli("stills", tmp_path / "monday", tmp_path / "tuesday", out, "--every", 2)
+    assert table(out / "tuesday_dive.csv")[0]["source"] == "tuesday/dive.mp4"
+    assert len(names(out / "raw")) == 2
+
+
+@needs_ffmpeg
+def test_joined_clips_have_no_time_of_day_after_the_jump(cli, tmp_path, out):
+    jump = "setpts='PTS+gte(N,25)*500/TB'", "-vsync", "passthrough"
+    video = ffmpeg(tmp_path / "a.mkv", "-vf", *jump, "-metadata", "creation_time=2024-06-01T10:00:00Z", seconds=2)
+    assert "its clock jumps" in cli("stills", video, out, "--every", 1)
+    assert [row["utc"][:19] for row in table(out / "a.csv")] == ["2024-06-01T10:00:00", ""]
+
+
 @pytest.mark.parametrize("every", ["0", "-1", "nan", "inf"])
 def test_an_interval_that_is_none(cli, video, out, every):
     assert "--every is" in cli("stills", video, out, f"--every={every}", status=1)

@@ -1,5 +1,6 @@
 """A bag's cameras as footage."""
 
+import functools
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +25,7 @@ class BagFootage(Footage):
     """The cameras that ``topics`` names, or else those that `uw-restore bag` would restore."""
 
     def __init__(self, path: Path, tell: Tell, topics: Sequence[str], colours: Colours) -> None:
-        super().__init__(path, tell)
+        super().__init__(path, functools.cache(tell))  # Each glimpse would repeat what is assumed.
         self._topics, self._colours = topics, colours
 
     def frames(self) -> Generator[Frame, None, None]:

@@ -12,6 +12,7 @@ import av
 import numpy as np
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.frames import Array
 from uw_restore_core.media.ffmpeg import fraction
 from uw_restore_core.media.quirks import Colours
 from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, if_real, spread
@@ -59,7 +60,7 @@ class VideoFootage(Footage):
             yield from self._by_bytes([0.0], size, length)
 
     def _by_bytes(self, shares: list[float], size: int, length: int) -> Iterator[Glimpse]:
-        last = None
+        last: Array = np.empty(0)
         for share in shares:
             frames = []
             with suppress(RestoreError), self._open(skip_bytes=int(share * size)) as video:
@@ -134,7 +135,8 @@ def _duration(video: VideoReader) -> float:
 
 def _began(metadata: dict[str, str]) -> datetime | None:
     """Apple's tag outlives an export, which sets the usual one anew."""
-    tags = {key.lower(): value.strip().replace(" ", "T") for key, value in metadata.items()}
+    # A tag that is stored twice comes as "first;second".
+    tags = {key.lower(): value.partition(";")[0].strip().replace(" ", "T") for key, value in metadata.items()}
     for key in ("com.apple.quicktime.creationdate", "creation_time"):
         for layout in ("%Y-%m-%dT%H:%M:%S.%f%z", "%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M:%S"):
             with suppress(ValueError):

@@ -28,7 +28,8 @@ def plan_stills(inputs: Sequence[Path], output: Path) -> dict[Job, str]:
         require_existing(path)
         if not (moving := recordings_in(path, (VIDEO, BAG))):
             raise RestoreError(f"There is no video or bag in {path}. For photos, use `uw-restore enhance`.")
-        found += [(each, Path(name_of(path)) if each == path else each.relative_to(path)) for each in moving]
+        root = Path(name_of(path) if len(inputs) > 1 or moving == [path] else "")
+        found += [(each, root / each.relative_to(path)) for each in moving]
 
     def short(source: Path, name: Path) -> str:
         return plain((name if source.is_dir() else name.with_suffix("")).as_posix())
