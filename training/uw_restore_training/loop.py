@@ -15,10 +15,12 @@ from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import make_grid
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_training.cleaning.model_file import export_cleaner
 from uw_restore_training.data.sampler import Sampler
 from uw_restore_training.export import export_model
 from uw_restore_training.methods.base import Method
 from uw_restore_training.networks import ARCHITECTURES, revision_of
+from uw_restore_training.networks.cleaner import CleanerNetwork
 from uw_restore_training.recipe import Recipe
 from uw_restore_training.stepper import Stepper
 from uw_restore_training.tensor_file import load_tensors, save_tensors
@@ -31,6 +33,7 @@ _METHODS = {
     "prior": ("prior", "PriorTraining"),
     "retidiff": ("retidiff", "RetiDiff"),
     "ranker": ("ranking", "Ranking"),
+    "cleaning": ("cleaning", "CleanerTraining"),
 }
 _CURVE_POINTS, _REVIEWS = 200, 10
 
@@ -90,6 +93,11 @@ def export_checkpoint(checkpoint: Path, output: Path) -> None:
     recipe = Recipe.model_validate_json(metadata["recipe"])
     if recipe.method in ("prior", "ranker"):
         raise RestoreError(f"{checkpoint} is of a {recipe.method}, which is not deployed. Give a restoration run's.")
+    if recipe.method == "cleaning":
+        cleaner = CleanerNetwork(recipe.cleaning)
+        cleaner.load_state_dict({name: tensors[f"teacher.{name}"] for name in cleaner.state_dict()})
+        export_cleaner(cleaner, recipe, int(metadata["step"]), output)
+        return
     settings = recipe.network
     network = ARCHITECTURES[settings.architecture](settings.working_size, settings.map_size, revision_of(tensors))
     network.load_state_dict({name: tensors[f"teacher.{name}"] for name in network.state_dict()})

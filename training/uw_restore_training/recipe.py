@@ -19,6 +19,8 @@ Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Side = Annotated[int, Field(ge=8, le=1024, multiple_of=8)]
+Width = Annotated[int, Field(ge=16, le=256, multiple_of=16)]
+Depth = Annotated[int, Field(ge=0, le=8)]
 Location = Annotated[str, AfterValidator(os.path.expanduser)]
 
 
@@ -143,9 +145,24 @@ class RetiDiff(Section):
     first_timestep: Annotated[int, Field(ge=0, le=900)] = 20
 
 
+class Cleaning(Section):
+    photos: list[Location] = []
+    clips: Count = 2000
+    store: Location = "~/.cache/uw_restore/clips"
+    name: str = "own"
+    terms: str = ""
+    widths: tuple[Literal[16, 32], Width, Width, Width] = (16, 16, 32, 32)
+    layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
+    layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
+    precious: Weight = 6.0
+    edges: Weight = 0.5
+    tiles: Share = 0.5
+    floor: Annotated[float, Field(gt=0)] = 0.3
+
+
 class Recipe(Section):
     version: Literal[1] = 1
-    method: Literal["supervised", "semi_uir", "prior", "retidiff", "ranker"]
+    method: Literal["supervised", "semi_uir", "prior", "retidiff", "ranker", "cleaning"]
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     network: Network = Network()
     data: Data = Data()
@@ -157,6 +174,7 @@ class Recipe(Section):
     semi_uir: SemiUir = SemiUir()
     prior: Prior = Prior()
     retidiff: RetiDiff = RetiDiff()
+    cleaning: Cleaning = Cleaning()
 
 
 def load_recipe(name_or_path: str, overrides: Sequence[str] = (), **sections: object) -> Recipe:
