@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from uw_restore_core.errors import RestoreError
 
 SHIPPED_RECIPES = Path(__file__).parent / "recipes"
+MOST_OF_A_THEME = 1_000_000
 
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -145,9 +146,17 @@ class RetiDiff(Section):
     first_timestep: Annotated[int, Field(ge=0, le=900)] = 20
 
 
+class Clips(Section):
+    """How many of each theme, in the order of ``cleaning.themes.THEMES``."""
+
+    mixed: Annotated[int, Field(ge=1, le=MOST_OF_A_THEME)] = 2000
+    ropes: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 600
+    ground: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 600
+
+
 class Cleaning(Section):
     photos: list[Location] = []
-    clips: Count = 2000
+    clips: Clips = Clips()
     store: Location = "~/.cache/uw_restore/clips"
     name: str = "own"
     terms: str = ""
@@ -155,6 +164,7 @@ class Cleaning(Section):
     layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
     layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
     precious: Weight = 6.0
+    contrast: Weight = 30.0
     edges: Weight = 0.5
     tiles: Share = 0.5
     floor: Annotated[float, Field(gt=0)] = 0.3

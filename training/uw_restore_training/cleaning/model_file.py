@@ -52,7 +52,8 @@ def load_cleaner(name_or_path: str) -> CleanerNetwork:
     try:
         model = onnx.load_from_string(path.read_bytes())
         facts = json.loads({entry.key: entry.value for entry in model.metadata_props}[_KEY])
-        network = CleanerNetwork(Cleaning.model_validate(facts["trained"]["recipe"]["cleaning"]))
+        settings = facts["trained"]["recipe"]["cleaning"]
+        network = CleanerNetwork(Cleaning(**{key: settings[key] for key in ("widths", "layers_down", "layers_up")}))
     except (OSError, DecodeError, KeyError, ValueError) as error:
         raise RestoreError(f"{path} is not a cleaner. Give cpu, gpu or a cleaner from uw-restore-train.") from error
     weights = {f"body.{each.name}": torch.tensor(numpy_helper.to_array(each)) for each in model.graph.initializer}

@@ -1,5 +1,6 @@
 """Clips played as streams. Each lane keeps its place and its last result, so a batch is one step of unrelated clips."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -8,10 +9,11 @@ from torch import Tensor
 from uw_restore_training.cleaning.dice import FRAMES, SIDE, Dice
 from uw_restore_training.cleaning.store import ClipStore
 from uw_restore_training.networks.cleaner import Planes, find_flow, planes, unpack
+from uw_restore_training.recipe import MOST_OF_A_THEME, Clips
 
 _LANES_PER_SAMPLE = 8
-_STILLS, _MISSED_CUTS, _DROPS = 0.07, 0.6, 0.01
-_LONG, _LONGEST, _FROZEN, _BRIEF = 0.08, 100, 0.02, 0.3
+_STILLS, _MISSED_CUTS, _DROPS = 0.05, 0.5, 0.005
+_LONG, _LONGEST, _FROZEN, _BRIEF = 0.04, 100, 0.005, 0.2
 
 
 class Frames(NamedTuple):
@@ -39,7 +41,7 @@ class Play(NamedTuple):
 
 
 class Playback:
-    def __init__(self, store: ClipStore, clips: int, batch_size: int, device: torch.device) -> None:
+    def __init__(self, store: ClipStore, clips: Clips, batch_size: int, device: torch.device) -> None:
         self._store, self._clips, self._batch_size, self._device = store, clips, batch_size, device
         lanes = _LANES_PER_SAMPLE * batch_size
         self._plays = torch.zeros(lanes, len(Play._fields), dtype=torch.long)
@@ -55,7 +57,7 @@ class Playback:
     def next(self, progress: float) -> Frames:
         """Clips join as the run goes on, so that it does not have to wait for all of them to be made."""
         dice = Dice(int(torch.randint(2**62, (), device=self._device)))
-        in_use = max(1, round(self._clips * min(0.25 + progress, 1)))
+        in_use = [math.ceil(count * min(0.25 + progress, 1)) for _, count in self._clips]
         self._lanes = dice.choice(len(self._plays), self._batch_size, replace=False).tolist()
         samples = [self._advance(lane, dice, in_use) for lane in self._lanes]
         received, to_luma, to_chroma, precious, flow, has_history, snow = (
@@ -68,7 +70,7 @@ class Playback:
         """The results for the last batch."""
         self._luma[self._lanes], self._chroma[self._lanes] = (plane.detach().clamp(-255, 300) for plane in cleaned)
 
-    def _advance(self, lane: int, dice: Dice, clips: int) -> tuple[Tensor, ...]:
+    def _advance(self, lane: int, dice: Dice, clips: list[int]) -> tuple[Tensor, ...]:
         play = Play(*self._plays[lane].tolist())
         if play.frames_left:
             play = _next_frame(play, dice)
@@ -91,15 +93,16 @@ class Playback:
         return *turned, torch.from_numpy(flow), torch.full((1, 1, 1), play.has_history), torch.full((1, 1, 1), snow)
 
 
-def _new_play(dice: Dice, clips: int, after_another: bool) -> Play:
+def _new_play(dice: Dice, clips: list[int], after_another: bool) -> Play:
     """It may begin with the history of the clip before, as after a cut that nothing noticed."""
     as_stills, frozen, direction = dice.chance(_STILLS), dice.chance(_FROZEN), int(dice.choice([1, 1, -1]))
     if frozen or dice.chance(_LONG):
         length = dice.integers(FRAMES, _LONGEST)
     else:
         length = dice.integers(1, 4) if dice.chance(_BRIEF) else FRAMES
+    theme = dice.choice(len(clips), p=[count / sum(clips) for count in clips])
     return Play(
-        clip=int(dice.integers(clips)),
+        clip=theme * MOST_OF_A_THEME + int(dice.integers(clips[theme])),
         orientation=int(dice.integers(8)),
         frame=0 if direction > 0 else FRAMES - 1,
         direction=0 if frozen else direction,

@@ -8,6 +8,7 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_training.cleaning.dice import FRAMES, SIDE, TIMES, Dice, blurred, blurred_clip, mixed, sigmoid
+from uw_restore_training.cleaning.themes import Theme
 
 PHOTO_SIDE = 512
 _GROUND_SIDE = 384
@@ -16,27 +17,27 @@ _PLACES = np.stack(np.meshgrid(_LINE, _LINE), -1)
 _ACROSS = np.stack([-_PLACES[..., 1], _PLACES[..., 0]], -1)
 
 
-def moving_scene(dice: Dice, photos: Sequence[Array], open_water: bool) -> tuple[Array, Array, Array]:
+def moving_scene(dice: Dice, photos: Sequence[Array], theme: Theme, open_water: bool) -> tuple[Array, Array, Array]:
     """Colours from 0 to 1, how much of them the water lets through, and each frame's shift in pixels."""
-    speed = dice.log_uniform(0.15, 12) * dice.chance(0.85)
+    speed = dice.log_uniform(*theme.speed) * dice.chance(0.85)
     shake = dice.noise(FRAMES, 2).cumsum(0) * (speed * dice.uniform(0, 0.2))
     velocity = dice.heading() * speed
     if open_water:
         scene, visible = np.zeros((FRAMES, SIDE, SIDE, 3), np.float32), np.zeros((FRAMES, SIDE, SIDE, 1), np.float32)
     else:
-        near = sigmoid(dice.field(4, _GROUND_SIDE) * (6 * dice.random() ** 2) + dice.uniform(-1, 6))
+        near = sigmoid(dice.field(4, _GROUND_SIDE) * (6 * dice.random() ** 2) + dice.uniform(*theme.nearness))
         spin, zoom = dice.noise(2) * (0.0006 * min(speed, 8))
         drift = velocity * (1 + dice.field(3) * dice.uniform(0, 0.25)) + spin * _ACROSS + zoom * _PLACES
         if dice.chance(0.25):  # Weed and soft coral sway.
             drift += dice.field(int(dice.integers(4, 12)), channels=2) * dice.log_uniform(0.05, 0.5)
         grid = _PLACES + TIMES[:, None, None, None] * drift + shake[:, None, None]
         origin = dice.uniform(0.35, 0.65, 2).astype(np.float32) * _GROUND_SIDE
-        seen = _look(np.dstack([_ground(dice, photos), near]), grid * dice.uniform(0.7, 1.25) + origin)
+        seen = _look(np.dstack([_ground(dice, photos, theme), near]), grid * dice.uniform(*theme.scale) + origin)
         scene, visible = seen[..., :3], seen[..., 3:].clip(0, 1)
-    if dice.chance(0.45):
+    if dice.chance(theme.passer_by):
         body, cover = _passer_by(dice, photos)
         scene, visible = mixed(scene, body, cover), np.maximum(visible, cover)
-    softness = dice.log_uniform(0.3, 2) * dice.chance(0.45)
+    softness = dice.log_uniform(0.3, 2) * dice.chance(theme.out_of_focus)
     return blurred_clip(scene, softness), visible, -(TIMES[:, None] * velocity + shake)
 
 
@@ -57,10 +58,10 @@ def _photo(dice: Dice, photos: Sequence[Array], side: int) -> Array:
     return photo[top : top + side, left : left + side]
 
 
-def _ground(dice: Dice, photos: Sequence[Array]) -> Array:
+def _ground(dice: Dice, photos: Sequence[Array], theme: Theme) -> Array:
     side = _GROUND_SIDE
     # Most photos are smoother than a sea floor.
-    choice = [_photo(dice, photos, side) for _ in range(dice.integers(1, 6))]
+    choice = [_photo(dice, photos, side) for _ in range(dice.integers(*theme.photos_tried))]
     ground = max(choice, key=lambda photo: float(np.sqrt(np.abs(np.diff(photo[::4, :, 1]))).mean()))
     mean = float(ground.mean())
     ground = (ground - mean) * min(max(0.2 / (float(ground.std()) + 0.04), 0.7), 2) + min(max(mean, 0.25), 0.6)

@@ -15,9 +15,8 @@ _LINE = np.arange(-_REACH, _REACH + 1, dtype=np.float32)
 _OFFSETS = np.stack(np.meshgrid(_LINE, _LINE), -1)
 
 
-def snow(dice: Dice) -> Array:
+def snow(dice: Dice, dense: bool) -> Array:
     """The levels that it adds, as frames x side x side x 1."""
-    dense = dice.chance(0.45)
     drift = dice.heading() * (dice.log_uniform(1.5, 25) if dense else dice.log_uniform(0.3, 14))
     crowd = dice.log_uniform(1000, 9000) if dense else dice.log_uniform(20, 3000)
     interlaced, total = dice.chance(0.25), np.zeros((FRAMES, SIDE, SIDE), np.float32)

@@ -14,8 +14,10 @@ from uw_restore_core.frames import Array
 from uw_restore_training.cleaning.dice import Dice
 from uw_restore_training.cleaning.scene import PHOTO_SIDE
 from uw_restore_training.cleaning.synthesis import synthesise
+from uw_restore_training.cleaning.themes import THEMES
 from uw_restore_training.data.folders import find_images, read_image
 from uw_restore_training.networks.cleaner import flow_view, pack, planes
+from uw_restore_training.recipe import MOST_OF_A_THEME
 from uw_restore_training.tensor_file import load_tensors, save_tensors
 
 # Raise it with any change to the synthesis, so that clips made before are not used.
@@ -39,7 +41,8 @@ class ClipStore:
         return load_tensors(path, "clip")[0]
 
     def _render(self, number: int) -> dict[str, Tensor]:
-        clip = synthesise(Dice(self._seed, number), self._photos)
+        theme = list(THEMES.values())[number // MOST_OF_A_THEME]
+        clip = synthesise(Dice(self._seed, number), self._photos, theme)
         received, snowy, clean, precious = (torch.from_numpy(part).permute(0, 3, 1, 2) for part in clip)
         stored = {
             "received": received,

@@ -10,6 +10,7 @@ from uw_restore_training.cleaning import camera, fixtures
 from uw_restore_training.cleaning.dice import FRAMES, Dice, blurred_clip, mixed
 from uw_restore_training.cleaning.scene import moving_scene
 from uw_restore_training.cleaning.snow import snow
+from uw_restore_training.cleaning.themes import Theme
 
 _LASERS = np.array([[1, 0.1, 0.12], [0.1, 1, 0.3]], np.float32)
 
@@ -25,27 +26,28 @@ class Clip(NamedTuple):
     """From 0 to 1: where ropes, nets, small animals, text and laser dots are."""
 
 
-def synthesise(dice: Dice, photos: Sequence[Array]) -> Clip:
-    open_water = dice.chance(0.18)
-    scene, visible, camera_shift = moving_scene(dice, photos, open_water)
+def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
+    open_water = dice.chance(theme.open_water)
+    scene, visible, camera_shift = moving_scene(dice, photos, theme, open_water)
     hue = np.array([dice.uniform(0.05, 1), dice.uniform(0.6, 1), dice.uniform(0.25, 1)], np.float32)
     hue = mixed(hue, 1, dice.chance(0.35) * dice.uniform(0.5, 1))
-    clean = _in_water(dice, scene, visible, hue, dark=dice.chance(0.5 if open_water else 0.1))
+    dark = dice.chance(0.5 if open_water else 0.1)
+    clean = _in_water(dice, scene, visible * min(dice.log_uniform(*theme.contrast), 1), hue, dark)
 
     precious = np.zeros_like(visible)
-    hanging = [fixtures.rope] * (int(dice.integers(1, 5)) * dice.chance(0.8 if open_water else 0.3))
+    hanging = [fixtures.rope] * (int(dice.integers(1, 5)) * dice.chance(theme.ropes[open_water]))
     hanging += [kind for kind in (fixtures.net, fixtures.small_animals) if dice.chance(0.09)]
     for kind in hanging:
         cover = kind(dice, camera_shift)
-        clean, precious = _hang(dice, clean, cover, hue), np.maximum(precious, cover)
+        clean, precious = _hang(dice, clean, cover, hue, theme), np.maximum(precious, cover)
     if dice.chance(0.12):
         dots = fixtures.laser_dots(dice)
         clean = clean + dots * (_LASERS[dice.integers(2)] * dice.log_uniform(50, 700))
         precious = np.maximum(precious, dots.clip(0, 1))
 
     truths = [clean]
-    if dice.chance(0.8 if open_water else 0.5):
-        flakes = snow(dice) * hue ** (dice.uniform(0, 0.8) * dice.chance(0.7))
+    if dice.chance(theme.snow[open_water]):
+        flakes = snow(dice, dice.chance(theme.dense)) * hue ** (dice.uniform(0, 0.8) * dice.chance(0.7))
         truths.append(clean + (flakes if dice.chance(0.5) else flakes * (1 - clean / 280).clip(0)))
     if dice.chance(0.3):  # Cameras sharpen, which puts a dark ring round each flake.
         reach, amount = dice.uniform(0.7, 2), dice.uniform(0.2, 1.4)
@@ -56,13 +58,12 @@ def synthesise(dice: Dice, photos: Sequence[Array]) -> Clip:
         truths, precious = [mixed(truth, ink, letters) for truth in truths], np.maximum(precious, letters)
 
     truths = [truth.clip(0, 255).astype(np.float32, copy=False) for truth in truths]
-    flawless = dice.chance(0.1)
+    flawless = dice.chance(theme.flawless)
     frames = camera.as_bytes(truths[-1]) if flawless else camera.received(dice, truths[-1])
     return Clip(frames, truths[-1], truths[0], precious)
 
 
-def _in_water(dice: Dice, scene: Array, visible: Array, hue: Array, dark: bool) -> Array:
-    contrast = visible * min(dice.log_uniform(0.13, 1.6), 1)
+def _in_water(dice: Dice, scene: Array, contrast: Array, hue: Array, dark: bool) -> Array:
     veil = hue * (dice.log_uniform(0.02, 0.2) if dark else dice.log_uniform(0.15, 0.9))
     veil = veil * np.exp(dice.field(2, channels=3) * dice.uniform(0, 0.08))
     light = 255 * min(dice.log_uniform(0.35, 2.2), 1.2) * np.exp(dice.field(2) * dice.uniform(0, 0.35))
@@ -70,10 +71,10 @@ def _in_water(dice: Dice, scene: Array, visible: Array, hue: Array, dark: bool) 
     return mixed(veil, scene * hue ** dice.uniform(0.2, 1), contrast) * (light * flicker)
 
 
-def _hang(dice: Dice, picture: Array, cover: Array, hue: Array) -> Array:
+def _hang(dice: Dice, picture: Array, cover: Array, hue: Array, theme: Theme) -> Array:
     """Brighter or darker than what is behind it, by as little as four levels."""
     tint = np.exp(dice.colour(-0.6, 0.6)) if dice.chance(0.25) else hue ** (dice.random() * dice.chance(0.6))
-    contrast = tint / tint.mean() * (dice.log_uniform(4, 30) if dice.chance(0.65) else dice.log_uniform(20, 150))
+    contrast = tint / tint.mean() * (dice.log_uniform(4, 30) if dice.chance(theme.faint) else dice.log_uniform(20, 150))
     if dice.chance(0.3):
         contrast = -np.minimum(contrast, 0.8 * picture[0].mean((0, 1)))
     behind = blurred_clip(picture, 4) if dice.chance(0.4) else picture  # A near rope hides the texture behind it.

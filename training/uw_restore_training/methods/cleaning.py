@@ -16,6 +16,9 @@ from uw_restore_training.methods.base import Method
 from uw_restore_training.networks.cleaner import CleanerNetwork, Planes, to_rgb
 from uw_restore_training.recipe import Recipe
 
+# A tile's mean squared contrast where a thin rope of three levels crosses it. Fainter things count less.
+_FAINTEST = 0.4
+
 
 class CleanerTraining(Method[CleanerNetwork]):
     def __init__(self, recipe: Recipe, data: Sampler, accelerator: Accelerator) -> None:
@@ -33,7 +36,8 @@ class CleanerTraining(Method[CleanerNetwork]):
         frames = self._last = self._playback.next(float(progress))
         cleaned = _cleaned(self.student, frames)
         self._playback.remember(cleaned)
-        return {"decibels": self._decibels(cleaned, frames)}
+        contrast = self.recipe.cleaning.contrast * _contrast_lost(cleaned[0], frames)
+        return {"decibels": self._decibels(cleaned, frames), "contrast": contrast}
 
     def state(self) -> dict[str, Tensor]:
         return {f"playback.{name}": tensor for name, tensor in self._playback.state().items()}
@@ -63,6 +67,24 @@ class CleanerTraining(Method[CleanerNetwork]):
 
 def _cleaned(network: CleanerNetwork, frames: Frames) -> Planes:
     return network(frames.now, frames.before, frames.flow, frames.has_history, frames.snow)
+
+
+def _contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
+    """The squared share of their contrast that precious things lose, by tile.
+
+    The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
+    such a rope as much as a bright one.
+    """
+    truth = F.avg_pool2d(frames.truth[0], 2)
+    pattern = frames.precious * _local(truth)
+    lost = F.avg_pool2d((truth - F.avg_pool2d(luma, 2)) * _local(pattern), 32)
+    return (lost / (F.avg_pool2d(pattern * _local(truth), 32) + _FAINTEST)).square().mean()
+
+
+def _local(plane: Tensor) -> Tensor:
+    """The difference from the surroundings."""
+    across = F.avg_pool2d(plane, (1, 13), 1, (0, 6), count_include_pad=False)
+    return plane - F.avg_pool2d(across, (13, 1), 1, (6, 0), count_include_pad=False)
 
 
 def _starting_network(recipe: Recipe) -> CleanerNetwork:

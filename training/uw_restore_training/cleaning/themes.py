@@ -1,0 +1,45 @@
+"""Kinds of clip. The mixed kind seldom holds the hardest cases, so each of the others dwells on one."""
+
+from typing import NamedTuple
+
+
+class Theme(NamedTuple):
+    """Probabilities, except for the ranges. The pairs are over ground, and in open water."""
+
+    open_water: float = 0.18
+    ropes: tuple[float, float] = (0.3, 0.8)
+    faint: float = 0.65
+    snow: tuple[float, float] = (0.5, 0.8)
+    dense: float = 0.45
+    flawless: float = 0.1
+    out_of_focus: float = 0.45
+    passer_by: float = 0.45
+    nearness: tuple[float, float] = (-1, 6)
+    """The range of the logit of how much of the ground the water lets through."""
+    speed: tuple[float, float] = (0.15, 12)
+    """The camera's, in pixels a frame."""
+    scale: tuple[float, float] = (0.7, 1.25)
+    """Pixels of ground to one of the clip. Above 1, fine detail flickers as it moves."""
+    contrast: tuple[float, float] = (0.13, 1.6)
+    photos_tried: tuple[int, int] = (1, 6)
+    """The most detailed of so many becomes the ground."""
+
+
+THEMES = {
+    "mixed": Theme(),
+    "ropes": Theme(open_water=0.75, ropes=(1, 1), faint=0.95, snow=(1, 1), dense=0.8, flawless=0.35, passer_by=0.1),
+    "ground": Theme(
+        open_water=0,
+        ropes=(0.1, 0),
+        snow=(0.4, 0),
+        dense=0.8,
+        flawless=0.2,
+        out_of_focus=0.1,
+        passer_by=0.4,
+        nearness=(2, 8),
+        speed=(0.1, 3),
+        scale=(0.6, 1),
+        contrast=(0.15, 1.6),
+        photos_tried=(4, 12),
+    ),
+}
