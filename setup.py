@@ -40,6 +40,7 @@ EXTRAS = {
         "pydantic>=2",
         "pyyaml",
         "safetensors",
+        "scikit-image",
         "tensorboard",
         "timm",
         "torch>=2.5",

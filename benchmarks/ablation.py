@@ -14,7 +14,7 @@ from uw_restore_training.data.folders import find_pairs, read_image
 from uw_restore_training.evaluation.metrics import psnr
 from uw_restore_training.evaluation.reports import save_json
 from uw_restore_training.evaluation.robot import RobotTests, Subject
-from uw_restore_training.recipe import load_recipe
+from uw_restore_training.stages import plan_runs
 
 SEMI = "method=semi_uir"
 SMALL_OPEN = [
@@ -80,7 +80,10 @@ def main(
         files = [runs / study / f"{arm}_{seed}" / "scores.json" for seed in range(seeds)]
         for seed, file in enumerate(files):
             if not file.exists():
-                loop.train(load_recipe(name, [*settings, f"seed={seed}", *shared]), data, file.parent)
+                *needs, (_, recipe) = plan_runs(name, runs, for_last=[*settings, f"seed={seed}", *shared]).items()
+                for folder, needed in needs:  # All arms share the prior.
+                    loop.train(needed, data, folder)
+                loop.train(recipe, data, file.parent)
                 save_json(score(file.with_name("model.onnx")), file)
         rows[arm] = [json.loads(file.read_bytes()) for file in files]
     columns = list(rows[arm][0])

@@ -62,14 +62,6 @@ def recipe(data):
     return lambda *overrides: load_recipe(str(data / "recipe.yaml"), overrides)
 
 
-@pytest.fixture(autouse=True)
-def fresh_accelerator():
-    """Accelerate keeps its precision for the life of a process."""
-    from accelerate.state import AcceleratorState
-
-    AcceleratorState._reset_state(reset_partial_state=True)
-
-
 @pytest.fixture
 def command():
     """Runs uw-restore-train in this process, and returns what it printed."""

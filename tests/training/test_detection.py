@@ -12,7 +12,7 @@ import yaml
 from PIL import Image
 from typer.testing import CliRunner
 
-from uw_restore_core import RestoreError, Restorer
+from uw_restore_core import Look, RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
 from uw_restore_training.detection.commands import compare_detector, restore_dataset
 from uw_restore_training.detection.comparison import summarise
@@ -107,13 +107,13 @@ def test_the_parameter_file_of_a_restored_set_makes_its_very_images(data, tmp_pa
 
 def test_every_model_and_clarity_is_a_candidate():
     tried = candidates(["retinex", "open"], [1.0, 0.5, 0.0], [1.0])
-    assert [setting[1:] for setting in tried if setting.model == "retinex"] == [(0.5, 0), (1, 0), (0.5, 1), (1, 1)]
-    assert [setting[1:] for setting in tried if setting.model == "open"] == [(1, 0), (1, 1)]
+    assert [look for model, look in tried if model == "retinex"] == [Look(0.5), Look(1), Look(0.5, 1), Look(1, 1)]
+    assert [look for model, look in tried if model == "open"] == [Look(1, 0), Look(1, 1)]
 
 
 def test_a_gain_from_clarity_is_recommended_but_is_no_recommended_strength():
     raw, clearer = [HIT] * 10 + [MISS] * 30, [HIT] * 30 + [MISS] * 10
-    summary = summarise({RAW: raw, Setting("open"): raw, Setting("open", 1, 1): clearer}, {0: "urchin"}, 200)
+    summary = summarise({RAW: raw, Setting("open"): raw, Setting("open", Look(1, 1)): clearer}, {0: "urchin"}, 200)
     assert summary["recommended_setting"] == {"model": "open", "strength": 1, "clarity": 1}
     assert (summary["recommended_strength"], len(summary["results"]), len(summary["settings"])) == (0, 2, 3)
 
@@ -204,7 +204,7 @@ def test_a_resample_scores_like_the_repeated_images():
 )
 def test_restoring_is_recommended_only_beyond_chance(raw_hits, restored_hits, images, strength, wording):
     raw, restored = ([HIT] * hits + [MISS] * (images - hits) for hits in (raw_hits, restored_hits))
-    summary = summarise({RAW: raw, Setting("open", 0.5): raw, Setting("open"): restored}, {0: "urchin"}, 200)
+    summary = summarise({RAW: raw, Setting("open", Look(0.5)): raw, Setting("open"): restored}, {0: "urchin"}, 200)
     assert summary["recommended_strength"] == strength and wording in summary["recommendation"]
     _, same, changed = summary["results"]
     assert same["mAP50"]["change_interval"] == [0, 0]  # Paired: the same images are drawn for both.

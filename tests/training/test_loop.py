@@ -8,7 +8,6 @@ import time
 
 import pytest
 import torch
-from accelerate.state import AcceleratorState
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -108,7 +107,6 @@ def test_a_diverged_run_writes_no_model(recipe, data, tmp_path):
 def test_mixed_precision_follows_full_precision(recipe, data):
     results = []
     for precision in ("fp32", "bf16"):
-        AcceleratorState._reset_state(reset_partial_state=True)
         stepper = Stepper(loop.build_method(recipe(f"optimiser.precision={precision}"), data))
         results.append([float(stepper(step)["supervised/l1"]) for step in range(3)])
     assert results[0] != results[1]

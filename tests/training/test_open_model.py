@@ -1,11 +1,13 @@
 """Nothing that forbids commercial use may enter `open`, or a model adapted from it."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from uw_restore_core.backends.model import load_model
 from uw_restore_training.recipe import Recipe, load_recipe
+from uw_restore_training.stages import plan_runs
 
 
 def restricted_inputs(recipe):
@@ -14,23 +16,28 @@ def restricted_inputs(recipe):
     folders += [*recipe.distillation.images, *recipe.distillation.lamp_lit]
     found = [folder for folder in folders if folder and not folder.startswith("open/")]
     found += [each for each in (recipe.network.start_from, recipe.distillation.teacher, recipe.prior.vae) if each]
+    found += [recipe.retidiff.prior] if recipe.retidiff.prior else []
     if recipe.supervised.perceptual or (recipe.method == "semi_uir" and recipe.semi_uir.contrastive):
         found.append("ImageNet's features")
     if recipe.method == "semi_uir" and recipe.semi_uir.bank and recipe.semi_uir.scorer not in ("uciqe", "uiqm"):
         found.append(recipe.semi_uir.scorer)
-    if recipe.method == "retidiff" and recipe.retidiff.prior != "runs/open_prior/prior.safetensors":
-        found.append(recipe.retidiff.prior)
     return found
 
 
-def test_its_recipes_use_open_images_alone_and_are_what_the_shipped_file_was_made_by():
-    assert restricted_inputs(load_recipe("open_prior")) == restricted_inputs(load_recipe("open")) == []
-    assert Recipe.model_validate_json(load_model("open").metadata["recipe"]) == load_recipe("open")
+def restricted_in_any_stage(name):
+    runs = plan_runs(name, Path("runs")).values()
+    return [found for recipe in runs for found in restricted_inputs(recipe) if Path(found).parts[0] != "runs"]
+
+
+def test_its_recipe_uses_open_images_alone_and_is_what_the_shipped_file_was_made_by():
+    assert restricted_in_any_stage("open") == []
+    made_by = Recipe.model_validate_json(load_model("open").metadata["recipe"])
+    assert made_by == load_recipe("open", [f"retidiff.prior={made_by.retidiff.prior}"])
 
 
 @pytest.mark.parametrize("name", ["retinex", "aimnet", "prior", "retidiff_paper", "adapt"])
 def test_the_check_finds_what_other_recipes_use(name):
-    assert restricted_inputs(load_recipe(name))
+    assert restricted_in_any_stage(name)
 
 
 def test_adapting_it_again_and_again_never_loads_the_ranker(command, data, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from uw_restore_core import RestoreError
-from uw_restore_training.recipe import SHIPPED_RECIPES, load_recipe, setting_names
+from uw_restore_training.recipe import SHIPPED_RECIPES, load_recipe, load_stages, setting_names
 
 CLEAN = "method: supervised\noptimiser:\n  learning_rate: 0.0002\n  steps: 500\n"
 
@@ -16,14 +16,23 @@ def load(tmp_path, content, *overrides):
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(SHIPPED_RECIPES.glob("*.yaml"))])
 def test_shipped_recipes_load_and_never_train_on_val(name):
-    data = load_recipe(name).data
-    assert not any("val" in path for path in (*(folder.path for folder in data.pairs), *data.unlabeled))
+    for stage in load_stages(name):
+        data, taught = stage.data, stage.distillation
+        folders = [*(pair.path for pair in data.pairs), *data.unlabeled, *data.air, data.scenes or ""]
+        folders += [*taught.images, *taught.lamp_lit, *stage.cleaning.photos]
+        assert not [folder for folder in folders if {"val", "close"} & set(Path(folder).parts)]
 
 
-def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    listed = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
-    assert [name for name in setting_names() if name.rpartition(".")[2] not in listed] == []
+def test_the_manual_lists_every_setting_under_its_section():
+    manual = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+    table = manual.partition("| Section | Key |")[2].partition("\n\n")[0]
+    listed, section = set(), []
+    for row in table.splitlines()[2:]:
+        first, keys = (re.findall(r"`([\w.]+)`", cell) for cell in row.split("|")[1:3])
+        section = first or section
+        listed |= {".".join([*section, key]) for key in keys}
+    names = setting_names()
+    assert listed == {name for name in names if not any(other.startswith(f"{name}.") for other in names)}
 
 
 @pytest.mark.parametrize(

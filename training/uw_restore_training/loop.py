@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import AutocastKwargs
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
@@ -39,11 +38,7 @@ _CURVE_POINTS, _REVIEWS = 200, 10
 
 
 def build_method(recipe: Recipe, data_root: Path) -> Method[Any]:
-    accelerator = Accelerator(
-        cpu=not torch.cuda.is_available(),  # Else several CPU processes would not join up.
-        mixed_precision="bf16" if recipe.optimiser.precision == "bf16" else "no",
-        kwargs_handlers=[AutocastKwargs(cache_enabled=False)],  # A CUDA graph cannot hold cached casts.
-    )
+    accelerator = Accelerator(cpu=not torch.cuda.is_available())  # Else several CPU processes would not join up.
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(recipe.seed)  # Every process starts from the same weights.
     module, name = _METHODS[recipe.method]
@@ -65,6 +60,7 @@ def train(recipe: Recipe, data_root: Path, folder: Path, checkpoint_seconds: flo
     if not method.accelerator.is_main_process:
         for step in range(first_step, steps):
             stepper(step)
+        method.accelerator.wait_for_everyone()  # The next stage reads the result.
         return None
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}", markup=False))
@@ -84,7 +80,9 @@ def train(recipe: Recipe, data_root: Path, folder: Path, checkpoint_seconds: flo
             if time.monotonic() - last_saved >= checkpoint_seconds or done == steps:
                 _write_checkpoint(folder / CHECKPOINT, stepper.state(), recipe, done)
                 last_saved = time.monotonic()
-    return method.save(folder)
+    method.save(folder / recipe.result)
+    method.accelerator.wait_for_everyone()
+    return folder / recipe.result
 
 
 def export_checkpoint(checkpoint: Path, output: Path) -> None:

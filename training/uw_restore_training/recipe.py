@@ -186,17 +186,37 @@ class Recipe(Section):
     retidiff: RetiDiff = RetiDiff()
     cleaning: Cleaning = Cleaning()
 
+    @property
+    def result(self) -> str:
+        """The name of the file that a run ends with."""
+        others = {"prior": "prior.safetensors", "ranker": "ranker.safetensors", "cleaning": "cleaner.onnx"}
+        return others.get(self.method, "model.onnx")
+
 
 def load_recipe(name_or_path: str, overrides: Sequence[str] = (), **sections: object) -> Recipe:
-    """Read a shipped recipe by name, or a file, replace whole ``sections``, then apply ``a.b=value`` overrides."""
+    """A recipe's last stage, with whole ``sections`` replaced, and then ``a.b=value`` overrides applied."""
+    path, stages = _read(name_or_path)
+    return _validated(path, stages[-1] | sections, overrides)
+
+
+def load_stages(name_or_path: str, for_all: Sequence[str] = (), for_last: Sequence[str] = ()) -> list[Recipe]:
+    path, (*earlier, last) = _read(name_or_path)
+    return [*(_validated(path, stage, for_all) for stage in earlier), _validated(path, last, [*for_all, *for_last])]
+
+
+def _read(name_or_path: str) -> tuple[Path, list[dict[str, Any]]]:
+    """A shipped recipe by name, or a file. Each YAML document in it is a stage."""
     shipped = {path.stem: path for path in sorted(SHIPPED_RECIPES.glob("*.yaml"))}
     path = shipped.get(name_or_path, Path(name_or_path))
     if not path.is_file():
         raise RestoreError(f"Recipe '{name_or_path}' is not a file. Give a path, or one of: {', '.join(shipped)}.")
-    settings = _parse(path.read_bytes(), f"Recipe {path}")
-    if not isinstance(settings, dict):
+    stages = [stage for stage in _parse(path.read_bytes(), f"Recipe {path}") if stage is not None]
+    if not stages or not all(isinstance(stage, dict) for stage in stages):
         raise RestoreError(f"Recipe {path} holds no `key: value` settings. Start from one in {SHIPPED_RECIPES}.")
-    settings |= sections
+    return path, stages
+
+
+def _validated(path: Path, settings: dict[str, Any], overrides: Sequence[str]) -> Recipe:
     for override in overrides:
         _apply_override(settings, override)
     if isinstance(settings.get("version"), int) and settings["version"] > 1:
@@ -229,9 +249,9 @@ class _RecipeLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _parse(text: bytes | str, source: str) -> Any:
+def _parse(text: bytes | str, source: str) -> list[Any]:
     try:
-        return yaml.load(text, _RecipeLoader)
+        return list(yaml.load_all(text, _RecipeLoader))
     except yaml.YAMLError as error:
         problem = " ".join(str(error).split())
         raise RestoreError(f"{source} is not valid YAML: {problem}. Mend it, as UTF-8 indented with spaces.") from error
@@ -247,7 +267,7 @@ def _apply_override(settings: dict[str, Any], override: str) -> None:
             settings = settings[section]
     if not equals or not isinstance(settings, dict):
         raise RestoreError(f"--set {override} does not name a setting. Write it like --set optimiser.steps=500.")
-    settings[name] = _parse(value, f"--set {override}")
+    settings[name] = next(iter(_parse(value, f"--set {override}")), None)
 
 
 def _explain(fault: Any) -> str:

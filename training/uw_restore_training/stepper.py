@@ -76,7 +76,8 @@ class Stepper:
         return self._terms
 
     def _step(self) -> None:
-        with self._accelerator.autocast():
+        # A CUDA graph cannot hold cached casts.
+        with torch.autocast(self._student.device.type, torch.bfloat16, self._settings.precision == "bf16", False):
             terms = self._method.losses(self._count / self._settings.steps)
         total = torch.stack(list(terms.values())).sum()
         gradients = torch.autograd.grad(total, self._parameters, materialize_grads=True)

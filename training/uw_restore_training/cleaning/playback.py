@@ -8,6 +8,7 @@ from torch import Tensor
 
 from uw_restore_training.cleaning.dice import FRAMES, SIDE, Dice
 from uw_restore_training.cleaning.store import ClipStore
+from uw_restore_training.cleaning.themes import THEMES
 from uw_restore_training.networks.cleaner import Planes, find_flow, planes, unpack
 from uw_restore_training.recipe import MOST_OF_A_THEME, Clips
 
@@ -107,7 +108,7 @@ def _new_play(dice: Dice, clips: list[int], after_another: bool) -> Play:
         frame=0 if direction > 0 else FRAMES - 1,
         direction=0 if frozen else direction,
         frames_left=int(length) - 1,
-        snow_percent=int(min(max(dice.uniform(-280, 420), 0), 100)),
+        snow_percent=int(min(max(dice.uniform(*list(THEMES.values())[theme].desnow_percent), 0), 100)),
         as_stills=as_stills,
         has_history=after_another and not as_stills and dice.chance(_MISSED_CUTS),
     )

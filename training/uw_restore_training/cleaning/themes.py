@@ -23,11 +23,13 @@ class Theme(NamedTuple):
     contrast: tuple[float, float] = (0.13, 1.6)
     photos_tried: tuple[int, int] = (1, 6)
     """The most detailed of so many becomes the ground."""
+    desnow_percent: tuple[float, float] = (-320, 380)
+    """Drawn for each play, and cut to 0..100."""
 
 
 THEMES = {
     "mixed": Theme(),
-    "ropes": Theme(open_water=0.75, ropes=(1, 1), faint=0.95, snow=(1, 1), dense=0.8, flawless=0.35, passer_by=0.1),
+    "ropes": Theme(open_water=0.75, ropes=(1, 1), faint=0.95, snow=(1, 1), dense=0.8, flawless=0.35, passer_by=0.1, desnow_percent=(0, 700)),
     "ground": Theme(
         open_water=0,
         ropes=(0.1, 0),

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from uw_restore_core.atomic import NOTHING, atomic_folder
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.cli.command import BackendOption
 
@@ -131,8 +132,6 @@ def synthesize(
     seed: int = 0,
 ) -> None:
     """Put scenes under water, and print their colour and contrast."""
-    import tempfile
-
     from uw_restore_tools.sheet import save_picture
     from uw_restore_training.data.folders import (
         find_images,
@@ -151,13 +150,10 @@ def synthesize(
     found = find_scenes(scenes)
     load_groups(found, 8)  # Report every faulty file before writing anything.
     groups = {"real": [path for folder in real for path in find_unlabeled(folder)]} if real else {}
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=output.parent) as temporary:
-        pairs = Path(temporary, "pairs")
+    with atomic_folder(output, only_over=NOTHING) as pairs:
         for index, (underwater, clean) in enumerate(synthesise(found, variants, seed)):
             save_picture(underwater, pairs / "input" / f"{index:06}.png")
             save_picture(clean, pairs / "reference" / f"{index:06}.png")
-        pairs.rename(output)
     groups |= {"land": [colour for colour, *_ in found], "synthetic": find_images(output / "input")}
     rows = {name: ab_statistics(map(read_image, paths)) for name, paths in groups.items()}
     print_table("CIELAB colour and contrast of images", rows)

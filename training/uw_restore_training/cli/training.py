@@ -19,17 +19,23 @@ def train(
     output: Annotated[Path, typer.Option(help="The run's folder. A run that is there already is resumed.")],
     data: Annotated[Path, typer.Option(help="Where the recipe's data paths start.")] = Path(),
     overrides: Overrides = None,
+    overrides_of_all: Annotated[
+        list[str] | None,
+        typer.Option("--set-all", metavar="KEY=VALUE", help="Change a setting in every stage, not only the last."),
+    ] = None,
     checkpoint_seconds: Annotated[float, typer.Option(min=0, help="Time between checkpoints.")] = 60,
 ) -> None:
     """Train by a recipe. Kill it at any moment; the same command goes on from the last checkpoint."""
-    from uw_restore_training.recipe import load_recipe
+    from uw_restore_training.stages import plan_runs
 
-    settings = load_recipe(recipe, overrides or ())  # Before PyTorch loads, so that a slip is reported at once.
+    # Before PyTorch loads, so that a slip is reported at once.
+    runs = plan_runs(recipe, output, overrides_of_all or (), overrides or ())
 
     from uw_restore_training import loop
 
-    if result := loop.train(settings, data, output, checkpoint_seconds):
-        typer.echo(f"Wrote {result}")
+    for folder, stage in runs.items():
+        if result := loop.train(stage, data, folder, checkpoint_seconds):
+            typer.echo(f"Wrote {result}")
 
 
 def adapt(

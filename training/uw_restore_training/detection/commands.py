@@ -42,7 +42,7 @@ def restore_dataset(
     dataset = read_dataset(data)
     with closing(Restorer(model, backend, strength, clarity, mask)) as restorer:
         # "auto" would mean another model on a robot with a GPU than on a laptop without.
-        setting = Setting(restorer.model_name if model == "auto" else model, strength, clarity)
+        setting = Setting(restorer.model_name if model == "auto" else model, restorer.look)
         write_restored_copy(dataset, dataset.splits, output, restorer, with_raw, lambda path: setting.write(path, mask))
     say(f"Train with data={output / 'data.yaml'}\nThen feed it with: {launch_command(output / PARAMETERS)}")
 
@@ -101,7 +101,8 @@ def compare_detector(
         matches = detect_all(detect, dataset, split, restorers, settings)
         summary = summarise(matches, dataset.names, _RESAMPLES)
         best = summary["recommended_setting"]
-        shown = Setting(**best) if best else Setting(settings[0].model, max(strengths))
+        shown = next((each for each in settings if each.in_report() == best), None)
+        shown = shown or Setting(settings[0].model, Look(max(strengths)))
         restore = partial(shown.apply, restorers[shown.model])
         picture = draw_changes(images, matches[RAW], matches[shown], restore, str(shown))
     write_photo(Photo(picture), output / _PICTURE)

@@ -59,7 +59,7 @@ def summarise(matches: Mapping[Setting, Sequence[Matches]], names: Mapping[int, 
     draws = {setting: scorer.bootstrap(resamples) for setting, scorer in scorers.items()}
     rows = {}
     for setting, images in matches.items():
-        row: dict[str, Any] = setting._asdict()
+        row: dict[str, Any] = setting.in_report()
         for column, metric in enumerate(METRICS):
             row[metric] = {
                 "value": float(scores[setting][column]),
@@ -81,7 +81,7 @@ def summarise(matches: Mapping[Setting, Sequence[Matches]], names: Mapping[int, 
     _, *tried = matches
     best, advice = best_of(tried)
     # Readers of "results" and "recommended_strength" know of one model, and of no clarity.
-    plain = [setting for setting in tried if setting.model == tried[0].model and not setting.clarity]
+    plain = [setting for setting in tried if setting.model == tried[0].model and not setting.look.clarity]
     return {
         "images": len(matches[RAW]),
         "boxes": sum(len(image.truth) for image in matches[RAW]),
@@ -89,7 +89,7 @@ def summarise(matches: Mapping[Setting, Sequence[Matches]], names: Mapping[int, 
         "results": [rows[setting] for setting in (RAW, *plain)],
         "recommended_strength": best_of(plain)[0].strength,
         "settings": list(rows.values()),
-        "recommended_setting": None if best == RAW else best._asdict(),
+        "recommended_setting": None if best == RAW else best.in_report(),
         "recommendation": advice,
     }
 

@@ -2,12 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
-from uw_restore_core import Restorer, __version__
+from uw_restore_core import Look, Restorer, __version__
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends.model import SHIPPED_MODELS
 from uw_restore_core.frames import Array
@@ -17,23 +18,24 @@ PARAMETERS = "detector_feed.yaml"
 
 class Setting(NamedTuple):
     model: str
-    strength: float = 1.0
-    clarity: float = 0.0
+    look: Look = Look()
 
     def __str__(self) -> str:
-        return f"strength {self.strength:g}, clarity {self.clarity:g}, {Path(self.model).name}"
+        return f"strength {self.look.strength:g}, clarity {self.look.clarity:g}, {Path(self.model).name}"
+
+    def in_report(self) -> dict[str, str | float]:
+        return {"model": self.model, "strength": self.look.strength, "clarity": self.look.clarity}
 
     def apply(self, restorer: Restorer, rgb: Array) -> Array:
         """``restorer`` has this setting's model."""
-        stream = restorer.stream(smoothing=0.0)
-        stream.strength, stream.clarity = self.strength, self.clarity
-        return stream(rgb)
+        with closing(restorer.stream()) as stream:
+            stream.look = self.look
+            return stream(rgb)
 
     def write(self, path: Path, mask: Path | None) -> None:
         parameters = {
             "model": self.model if self.model in SHIPPED_MODELS else str(Path(self.model).expanduser().resolve()),
-            "strength": float(self.strength),
-            "clarity": float(self.clarity),
+            **self.look.in_effect(locked=False, still=True),
             "mask": "" if mask is None else str(mask.resolve()),
         }
         with atomic_path(path) as temporary:
@@ -44,13 +46,13 @@ class Setting(NamedTuple):
             )
 
 
-RAW = Setting("", strength=0.0)
+RAW = Setting("", Look(strength=0.0))
 
 
 def candidates(models: Sequence[str], strengths: Sequence[float], clarities: Sequence[float]) -> list[Setting]:
     """The first model at every strength and clarity, and the others at the highest strength."""
     return [
-        Setting(model, strength, clarity)
+        Setting(model, Look(strength, clarity))
         for model in models
         for clarity in sorted({0.0, *clarities})
         for strength in (sorted(set(strengths)) if model == models[0] else [max(strengths)])

@@ -1,9 +1,8 @@
 """Image quality measures on HxWx3 uint8 RGB. docs/training.md gives each one's conventions."""
 
-import math
-
 import cv2
 import numpy as np
+from skimage.metrics import structural_similarity
 
 from uw_restore_core.frames import Array
 
@@ -13,24 +12,14 @@ _MAX_PSNR = 100.0
 
 
 def psnr(image: Array, reference: Array) -> float:
-    error = np.mean(np.square(image.astype(np.float64) - reference))
-    return min(10 * math.log10(255**2 / error), _MAX_PSNR) if error else _MAX_PSNR
+    return min(cv2.PSNR(image, reference), _MAX_PSNR)
 
 
 def ssim(image: Array, reference: Array) -> float:
-    """Wang et al. (2004): an 11x11 Gaussian window of sigma 1.5, where it fits, averaged over R, G and B."""
-    x, y = image.astype(np.float64), reference.astype(np.float64)
-    margin = min(5, (min(x.shape[:2]) - 1) // 2)
-
-    def local_mean(values: Array) -> Array:
-        return cv2.GaussianBlur(values, (11, 11), 1.5)[margin : x.shape[0] - margin, margin : x.shape[1] - margin]
-
-    mean_x, mean_y = local_mean(x), local_mean(y)
-    variances = local_mean(x * x + y * y) - mean_x**2 - mean_y**2
-    covariance = local_mean(x * y) - mean_x * mean_y
-    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
-    luminance = (2 * mean_x * mean_y + c1) / (mean_x**2 + mean_y**2 + c1)
-    return float(np.mean(luminance * (2 * covariance + c2) / (variances + c2)))
+    """Wang et al. (2004): a Gaussian window of sigma 1.5 and 11 pixels, or as many as fit."""
+    window = min(11, (min(image.shape[:2]) - 1) // 2 * 2 + 1)
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    return float(structural_similarity(image, reference, win_size=window, **options))
 
 
 def to_lab(image: Array) -> Array:

@@ -27,8 +27,8 @@ class Method(ABC, Generic[Network]):
         """The weighted terms of one step on a fresh batch. ``progress`` runs from 0 to 1."""
 
     @abstractmethod
-    def save(self, folder: Path) -> Path:
-        """Write the result, and say where."""
+    def save(self, path: Path) -> None:
+        """Write the result."""
 
     def state(self) -> dict[str, Tensor]:
         """Further tensors to checkpoint. Resuming writes into them."""

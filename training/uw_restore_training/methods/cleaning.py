@@ -16,8 +16,10 @@ from uw_restore_training.methods.base import Method
 from uw_restore_training.networks.cleaner import CleanerNetwork, Planes, to_rgb
 from uw_restore_training.recipe import Recipe
 
-# A tile's mean squared contrast where a thin rope of three levels crosses it. Fainter things count less.
-_FAINTEST = 0.4
+# A tile's mean squared contrast where a thin rope of six levels crosses it. Fainter things count less.
+_FAINTEST = 1.5
+# Snow that is let through scatters the measure both ways, so a cut at zero would count only its losses.
+_OVERSHOOT = 0.1
 
 
 class CleanerTraining(Method[CleanerNetwork]):
@@ -48,10 +50,8 @@ class CleanerTraining(Method[CleanerNetwork]):
         rows = frames.now, _cleaned(self.teacher, frames), frames.truth
         return torch.cat([to_rgb(*row) for row in rows], 2).clamp(0, 255) / 255
 
-    def save(self, folder: Path) -> Path:
-        path = folder / "cleaner.onnx"
+    def save(self, path: Path) -> None:
         export_cleaner(self.teacher, self.recipe, self.recipe.optimiser.steps, path)
-        return path
 
     def _decibels(self, picture: Planes, frames: Frames) -> Tensor:
         """Error over whole frames, and over tiles, because restoring stretches flat places most."""
@@ -70,7 +70,7 @@ def _cleaned(network: CleanerNetwork, frames: Frames) -> Planes:
 
 
 def _contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
-    """The squared share of their contrast that precious things lose, by tile.
+    """The share of their contrast that precious things lose, by tile.
 
     The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
     such a rope as much as a bright one.
@@ -78,7 +78,7 @@ def _contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
     truth = F.avg_pool2d(frames.truth[0], 2)
     pattern = frames.precious * _local(truth)
     lost = F.avg_pool2d((truth - F.avg_pool2d(luma, 2)) * _local(pattern), 32)
-    return (lost / (F.avg_pool2d(pattern * _local(truth), 32) + _FAINTEST)).square().mean()
+    return (lost / (F.avg_pool2d(pattern * _local(truth), 32) + _FAINTEST)).clamp(min=-_OVERSHOOT).mean()
 
 
 def _local(plane: Tensor) -> Tensor:

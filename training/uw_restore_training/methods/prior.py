@@ -32,7 +32,5 @@ class PriorTraining(Method[Denoiser]):
         underwater, clean = self.data.synthetic_batch(6, self.recipe.prior.size)
         return torch.cat([underwater, self._prior.sample(underwater, self.teacher), clean], 2)
 
-    def save(self, folder: Path) -> Path:
-        path = folder / "prior.safetensors"
+    def save(self, path: Path) -> None:
         save_tensors(path, "prior", self.teacher.state_dict(), recipe=self.recipe.model_dump_json())
-        return path

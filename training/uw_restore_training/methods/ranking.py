@@ -36,7 +36,5 @@ class Ranking(Method[Ranker]):
         penalties = F.softplus(scores[:, None, :] - scores[:, :, None])
         return {"ranking": (first_is_better * penalties).sum() / first_is_better.sum().clamp(min=1)}
 
-    def save(self, folder: Path) -> Path:
-        path = folder / "ranker.safetensors"
+    def save(self, path: Path) -> None:
         save_tensors(path, "ranker", self.teacher.state_dict(), recipe=self.recipe.model_dump_json())
-        return path

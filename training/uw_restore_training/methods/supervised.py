@@ -133,9 +133,8 @@ class Supervised(Method[Corrector]):
         images = self.data.unlabeled.draw(6)[1] if self.recipe.data.unlabeled else self.data.labelled_batch()[0][:6]
         return torch.cat([images, self.teacher.restore(images)], 2)
 
-    def save(self, folder: Path) -> Path:
-        export_model(self.teacher, self.recipe.model_dump_json(), folder / "model.onnx")
-        return folder / "model.onnx"
+    def save(self, path: Path) -> None:
+        export_model(self.teacher, self.recipe.model_dump_json(), path)
 
 
 def load_frozen(name_or_path: str) -> Corrector | PublishedAimNet:

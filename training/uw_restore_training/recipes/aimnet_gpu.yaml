@@ -1,4 +1,4 @@
-# AIM-Net at 128 px, for a GPU. Not yet run on one. A checkpoint is written every minute, so it can go in pieces:
+# The shipped aimnet taken on to 128 px, for a GPU. A checkpoint is written every minute, so it can go in pieces:
 #   until timeout 570 uw-restore-train train aimnet_gpu --data DATA --output runs/aimnet_gpu; [ $? != 124 ]; do :; done
 version: 1
 method: supervised

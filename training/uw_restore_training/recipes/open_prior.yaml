@@ -1,4 +1,4 @@
-# The shipped open, first stage: RetiDiff's Diffusion Transformer, on openly licensed photos put under water.
+# What open learns from: RetiDiff's Diffusion Transformer, on openly licensed photos put under water.
 version: 1
 method: prior
 data: {scenes: open/air, image_size: 48, batch_size: 32}
