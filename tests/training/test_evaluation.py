@@ -7,7 +7,6 @@ import pytest
 import torch
 from skimage.color import rgb2lab
 
-
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
 from uw_restore_training.data.folders import read_image

@@ -163,9 +163,10 @@ class Cleaning(Section):
     widths: tuple[Literal[16, 32], Width, Width, Width] = (16, 16, 32, 32)
     layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
     layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
-    precious: Weight = 6.0
-    contrast: Weight = 30.0
-    edges: Weight = 0.5
+    precious: Weight = 3.0
+    contrast: Weight = 12.0
+    caution: Share = 1.0
+    frames: Count = 2
     tiles: Share = 0.5
     floor: Annotated[float, Field(gt=0)] = 0.3
 

@@ -12,18 +12,19 @@ from uw_restore_training.cleaning.themes import THEMES
 from uw_restore_training.networks.cleaner import Planes, find_flow, planes, unpack
 from uw_restore_training.recipe import MOST_OF_A_THEME, Clips
 
-_LANES_PER_SAMPLE = 8
+_LANES_PER_SAMPLE = 12
 _STILLS, _MISSED_CUTS, _DROPS = 0.05, 0.5, 0.005
 _LONG, _LONGEST, _FROZEN, _BRIEF = 0.04, 100, 0.005, 0.2
 
 
 class Frames(NamedTuple):
     now: Planes
-    before: Planes
     flow: Tensor
     has_history: Tensor
     snow: Tensor
     truth: Planes
+    flakes: Tensor
+    """The luma of the snow that ``truth`` is without."""
     precious: Tensor
     """At half size."""
 
@@ -55,28 +56,34 @@ class Playback:
     def state(self) -> dict[str, Tensor]:
         return {"plays": self._plays, "views": self._views, "luma": self._luma, "chroma": self._chroma}
 
-    def next(self, progress: float) -> Frames:
-        """Clips join as the run goes on, so that it does not have to wait for all of them to be made."""
-        dice = Dice(int(torch.randint(2**62, (), device=self._device)))
-        in_use = [math.ceil(count * min(0.25 + progress, 1)) for _, count in self._clips]
-        self._lanes = dice.choice(len(self._plays), self._batch_size, replace=False).tolist()
-        samples = [self._advance(lane, dice, in_use) for lane in self._lanes]
-        received, to_luma, to_chroma, precious, flow, has_history, snow = (
+    def choose(self, progress: float) -> Planes:
+        """Pick the lanes of the next batches, and give their last results.
+
+        Clips join as the run goes on, so that it does not have to wait for all of them to be made.
+        """
+        self._dice = Dice(int(torch.randint(2**62, (), device=self._device)))
+        self._in_use = [math.ceil(count * min(0.25 + progress, 1)) for _, count in self._clips]
+        self._lanes = self._dice.choice(len(self._plays), self._batch_size, replace=False).tolist()
+        return self._luma[self._lanes], self._chroma[self._lanes]
+
+    def next(self) -> Frames:
+        samples = [self._advance(lane, self._dice) for lane in self._lanes]
+        received, to_luma, to_chroma, flakes, precious, flow, has_history, snow = (
             torch.stack(part).to(self._device).float() for part in zip(*samples, strict=True)
         )
-        now, before = planes(received), (self._luma[self._lanes], self._chroma[self._lanes])
-        return Frames(now, before, flow, has_history, snow, (now[0] + to_luma, now[1] + to_chroma), precious / 255)
+        now = planes(received)
+        return Frames(now, flow, has_history, snow, (now[0] + to_luma, now[1] + to_chroma), flakes, precious / 255)
 
     def remember(self, cleaned: Planes) -> None:
         """The results for the last batch."""
         self._luma[self._lanes], self._chroma[self._lanes] = (plane.detach().clamp(-255, 300) for plane in cleaned)
 
-    def _advance(self, lane: int, dice: Dice, clips: list[int]) -> tuple[Tensor, ...]:
+    def _advance(self, lane: int, dice: Dice) -> tuple[Tensor, ...]:
         play = Play(*self._plays[lane].tolist())
         if play.frames_left:
             play = _next_frame(play, dice)
         else:
-            play = _new_play(dice, clips, after_another=play.direction != 0)
+            play = _new_play(dice, self._in_use, after_another=play.direction != 0)
             self._open.pop(lane, None)
         self._plays[lane] = torch.tensor(play)
         if lane not in self._open:
@@ -85,9 +92,9 @@ class Playback:
 
         snow = play.snow_percent / 100
         # Frozen snow cannot be told from the scene, so it stays.
-        to_truth = torch.lerp(frame["to_snowy"].float(), frame["to_clean"].float(), snow * abs(play.direction))
-        to_luma, to_chroma = (plane[0] for plane in unpack(to_truth[None]))
-        pictures = frame["received"], to_luma, to_chroma, frame["precious"], frame["views"]
+        flakes = (frame["to_snowy"].float() - frame["to_clean"])[None] * (snow * abs(play.direction))
+        to_luma, to_chroma = unpack(frame["to_snowy"] - flakes)
+        pictures = frame["received"], to_luma[0], to_chroma[0], unpack(flakes)[0][0], frame["precious"], frame["views"]
         *turned, view = (_turned(picture, play.orientation) for picture in pictures)
         flow = find_flow(view.contiguous().numpy(), self._views[lane].numpy())
         self._views[lane] = view

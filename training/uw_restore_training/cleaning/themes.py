@@ -29,7 +29,16 @@ class Theme(NamedTuple):
 
 THEMES = {
     "mixed": Theme(),
-    "ropes": Theme(open_water=0.75, ropes=(1, 1), faint=0.95, snow=(1, 1), dense=0.8, flawless=0.35, passer_by=0.1, desnow_percent=(0, 700)),
+    "ropes": Theme(
+        open_water=0.75,
+        ropes=(1, 1),
+        faint=0.95,
+        snow=(1, 1),
+        dense=0.8,
+        flawless=0.35,
+        passer_by=0.1,
+        desnow_percent=(0, 700),
+    ),
     "ground": Theme(
         open_water=0,
         ropes=(0.1, 0),

@@ -3,23 +3,18 @@
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_training.cleaning.losses import contrast_lost, decibels, wanted
 from uw_restore_training.cleaning.model_file import export_cleaner, load_cleaner
-from uw_restore_training.cleaning.playback import Frames, Playback
+from uw_restore_training.cleaning.playback import Playback
 from uw_restore_training.cleaning.store import ClipStore
 from uw_restore_training.data.sampler import Sampler
 from uw_restore_training.methods.base import Method
 from uw_restore_training.networks.cleaner import CleanerNetwork, Planes, to_rgb
 from uw_restore_training.recipe import Recipe
-
-# A tile's mean squared contrast where a thin rope of six levels crosses it. Fainter things count less.
-_FAINTEST = 1.5
-# Snow that is let through scatters the measure both ways, so a cut at zero would count only its losses.
-_OVERSHOOT = 0.1
 
 
 class CleanerTraining(Method[CleanerNetwork]):
@@ -32,59 +27,29 @@ class CleanerTraining(Method[CleanerNetwork]):
         super().__init__(_starting_network(recipe), recipe, data, accelerator)
         store = ClipStore([data.root / folder for folder in settings.photos], recipe.seed, Path(settings.store))
         self._playback = Playback(store, settings.clips, recipe.data.batch_size, data.device)
-        self._last: Frames | None = None
+        self._shown: list[Planes] = []
 
     def losses(self, progress: Tensor) -> dict[str, Tensor]:
-        frames = self._last = self._playback.next(float(progress))
-        cleaned = _cleaned(self.student, frames)
-        self._playback.remember(cleaned)
-        contrast = self.recipe.cleaning.contrast * _contrast_lost(cleaned[0], frames)
-        return {"decibels": self._decibels(cleaned, frames), "contrast": contrast}
+        settings, picture = self.recipe.cleaning, self._playback.choose(float(progress))
+        errors, contrasts = [], []
+        for _ in range(settings.frames):
+            frames = self._playback.next()
+            picture = self.student(frames.now, picture, frames.flow, frames.has_history, frames.snow)
+            target = wanted(frames, settings.caution)
+            errors.append(decibels(picture, target, frames.precious, settings))
+            contrasts.append(settings.contrast * contrast_lost(picture[0], frames))
+        self._playback.remember(picture)
+        self._shown = [frames.now, (picture[0].detach(), picture[1].detach()), target]
+        return {"decibels": torch.stack(errors).mean(), "contrast": torch.stack(contrasts).mean()}
 
     def state(self) -> dict[str, Tensor]:
         return {f"playback.{name}": tensor for name, tensor in self._playback.state().items()}
 
-    def samples(self) -> Tensor | None:
-        if (frames := self._last) is None:
-            return None
-        rows = frames.now, _cleaned(self.teacher, frames), frames.truth
-        return torch.cat([to_rgb(*row) for row in rows], 2).clamp(0, 255) / 255
+    def samples(self) -> Tensor:
+        return torch.cat([to_rgb(*row) for row in self._shown], 2).clamp(0, 255) / 255
 
     def save(self, path: Path) -> None:
         export_cleaner(self.teacher, self.recipe, self.recipe.optimiser.steps, path)
-
-    def _decibels(self, picture: Planes, frames: Frames) -> Tensor:
-        """Error over whole frames, and over tiles, because restoring stretches flat places most."""
-        settings, squares = self.recipe.cleaning, []
-        for plane, truth in zip(picture, frames.truth, strict=True):
-            error = plane - truth
-            edges = F.pad(error.diff(dim=-1) ** 2, (0, 1)) + F.pad(error.diff(dim=-2) ** 2, (0, 0, 0, 1))
-            squares.append((error**2 + settings.edges * edges).sum(1, keepdim=True))
-        weighted = (F.avg_pool2d(squares[0], 2) + squares[1]) * (1 + settings.precious * frames.precious)
-        tiles = F.avg_pool2d(weighted, 16).flatten(1) + settings.floor
-        return 10 * torch.lerp(tiles.mean(1).log10().mean(), tiles.log10().mean(), settings.tiles)
-
-
-def _cleaned(network: CleanerNetwork, frames: Frames) -> Planes:
-    return network(frames.now, frames.before, frames.flow, frames.has_history, frames.snow)
-
-
-def _contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
-    """The share of their contrast that precious things lose, by tile.
-
-    The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
-    such a rope as much as a bright one.
-    """
-    truth = F.avg_pool2d(frames.truth[0], 2)
-    pattern = frames.precious * _local(truth)
-    lost = F.avg_pool2d((truth - F.avg_pool2d(luma, 2)) * _local(pattern), 32)
-    return (lost / (F.avg_pool2d(pattern * _local(truth), 32) + _FAINTEST)).clamp(min=-_OVERSHOOT).mean()
-
-
-def _local(plane: Tensor) -> Tensor:
-    """The difference from the surroundings."""
-    across = F.avg_pool2d(plane, (1, 13), 1, (0, 6), count_include_pad=False)
-    return plane - F.avg_pool2d(across, (13, 1), 1, (6, 0), count_include_pad=False)
 
 
 def _starting_network(recipe: Recipe) -> CleanerNetwork:

@@ -70,10 +70,10 @@ class CleanerNetwork(nn.Module):
     def forward(self, now: Planes, before: Planes, flow: Tensor, has_history: Tensor, snow: Tensor) -> Planes:
         """Sides are multiples of 32. ``has_history`` and ``snow`` are Bx1x1x1, from 0 to 1."""
         bases = F.avg_pool2d(now[0], 32), F.avg_pool2d(now[1], 16)
-        detail = pack(*(plane - _stretch(base, plane) for plane, base in zip(now, bases, strict=True))) / _UNIT
+        detail = pack(*(plane - stretch(base, plane) for plane, base in zip(now, bases, strict=True))) / _UNIT
         changes = [(_warp(before[index], flow, index + 1) - now[index]) * has_history for index in range(2)]
         change = pack(*changes) / _UNIT
-        level = _stretch(torch.cat([bases[0] / 64 - 2, bases[1] / 32], 1), detail)
+        level = stretch(torch.cat([bases[0] / 64 - 2, bases[1] / 32], 1), detail)
         unrest = [
             (part.abs().mean(1, keepdim=True) * 8 + 1).log()
             for part in (change[:, :16], change[:, 16:], detail[:, :16])
@@ -104,7 +104,7 @@ def planes(rgb: Tensor) -> Planes:
 
 
 def to_rgb(luma: Tensor, chroma: Tensor) -> Tensor:
-    blue, red = _stretch(chroma, luma).split(1, 1)
+    blue, red = stretch(chroma, luma).split(1, 1)
     return torch.cat([luma + 1.402 * red, luma - 0.344136 * blue - 0.714136 * red, luma + 1.772 * blue], 1)
 
 
@@ -134,7 +134,7 @@ def find_flow(view: Array, view_before: Array) -> Array:
     return finder.calc(view, view_before, None).transpose(2, 0, 1) * 8  # type: ignore[call-overload]
 
 
-def _stretch(small: Tensor, like: Tensor) -> Tensor:
+def stretch(small: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(small, size=like.shape[-2:], mode="bilinear", align_corners=False)
 
 
@@ -143,14 +143,14 @@ class _Binomial(torch.autograd.Function):
 
     @staticmethod
     def forward(context: object, plane: Tensor) -> Tensor:
-        return _binomial(plane)
+        return binomial(plane)
 
     @staticmethod
     def backward(context: object, *gradients: Tensor) -> Tensor:
-        return _binomial(gradients[0])
+        return binomial(gradients[0])
 
 
-def _binomial(plane: Tensor) -> Tensor:
+def binomial(plane: Tensor) -> Tensor:
     padded = F.pad(plane, (1, 1, 1, 1), "replicate")
     rows = padded[..., 1:, :] + padded[..., :-1, :]
     rows = rows[..., 1:, :] + rows[..., :-1, :]
@@ -160,7 +160,7 @@ def _binomial(plane: Tensor) -> Tensor:
 
 def _warp(plane: Tensor, flow: Tensor, pixels_per_sample: int) -> Tensor:
     height, width = plane.shape[-2:]
-    flow = _stretch(flow, plane) / pixels_per_sample
+    flow = stretch(flow, plane) / pixels_per_sample
     x = (torch.arange(width, device=plane.device) + 0.5 + flow[:, 0]) * (2 / width) - 1
     y = (torch.arange(height, device=plane.device)[:, None] + 0.5 + flow[:, 1]) * (2 / height) - 1
     return F.grid_sample(plane, torch.stack([x, y], -1), padding_mode="border", align_corners=False)

@@ -1,7 +1,7 @@
 # The `cpu` cleaner, from sharp photos alone.
 version: 1
 method: cleaning
-data: {batch_size: 6}
+data: {batch_size: 4}
 cleaning:
   name: cpu
   photos: [sharp]
