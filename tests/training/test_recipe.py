@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from uw_restore_core import RestoreError
-from uw_restore_training.recipe import SHIPPED_RECIPES, load_recipe, load_stages, setting_names
+from uw_restore_training.recipe import SHIPPED_RECIPES, Recipe, load_recipe, load_stages, setting_names
 
 CLEAN = "method: supervised\noptimiser:\n  learning_rate: 0.0002\n  steps: 500\n"
 
@@ -21,6 +21,11 @@ def test_shipped_recipes_load_and_never_train_on_val(name):
         folders = [*(pair.path for pair in data.pairs), *data.unlabeled, *data.air, data.scenes or ""]
         folders += [*taught.images, *taught.lamp_lit, *stage.cleaning.photos]
         assert not [folder for folder in folders if {"val", "close"} & set(Path(folder).parts)]
+
+
+def test_a_recipe_comes_back_from_a_checkpoints_text_as_it_was():
+    recipe = Recipe(method="supervised")
+    assert Recipe.model_validate_json(recipe.model_dump_json()) == recipe
 
 
 def test_the_manual_lists_every_setting_under_its_section():

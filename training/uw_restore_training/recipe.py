@@ -157,7 +157,7 @@ class Clips(Section):
 class Cleaning(Section):
     photos: list[Location] = []
     clips: Clips = Clips()
-    store: Location = "~/.cache/uw_restore/clips"
+    store: str = "~/.cache/uw_restore/clips"
     name: str = "own"
     terms: str = ""
     widths: tuple[Literal[16, 32], Width, Width, Width] = (16, 16, 32, 32)

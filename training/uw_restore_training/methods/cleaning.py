@@ -25,7 +25,8 @@ class CleanerTraining(Method[CleanerNetwork]):
         if recipe.optimiser.cuda_graph:
             raise RestoreError("A cleaner's batches are put together on the CPU. Set optimiser.cuda_graph=false.")
         super().__init__(_starting_network(recipe), recipe, data, accelerator)
-        store = ClipStore([data.root / folder for folder in settings.photos], recipe.seed, Path(settings.store))
+        photos = [data.root / folder for folder in settings.photos]
+        store = ClipStore(photos, recipe.seed, Path(settings.store).expanduser())
         self._playback = Playback(store, settings.clips, recipe.data.batch_size, data.device)
         self._shown: list[Planes] = []
 
