@@ -17,7 +17,7 @@ from uw_restore_tools.footage import Frame, open_footage
 from uw_restore_tools.sheet import save_sheet
 from uw_restore_training.data.folders import find_images, find_pairs, read_image
 from uw_restore_training.data.synthesis import split_scenes
-from uw_restore_training.evaluation import machine_vision
+from uw_restore_training.evaluation import light, machine_vision
 from uw_restore_training.evaluation.metrics import psnr
 
 Restore = Callable[[Array], Array]
@@ -90,6 +90,7 @@ class RobotTests:
             (self.tags, f"robot/deep/{split}"),
             (self.tracks, "robot/sequences"),
             (self.seams, "robot/survey"),
+            (self.light, "close/stills"),
         ]
         self.tests = [test for test, folder in needs if (root / folder).is_dir()]
         self.absent = sorted({folder for test, folder in needs if test not in self.tests})
@@ -179,6 +180,12 @@ class RobotTests:
         shown = {"seams": list(map(subject.still, photos)), "seams_locked": subject.survey(photos)}
         return {name: machine_vision.seam_mismatch(pictures, overlaps) for name, pictures in shown.items()}
 
+    def light(self, subject: Subject) -> Scores:
+        scores: Scores = {}
+        for test in (light.burn, light.night, light.lights, light.contrast):
+            scores |= test(self._stills, subject.still)
+        return scores | light.passer_by(self._stills, subject.stream)
+
     def save_sheets(self, shown: dict[str, Subject], folder: Path) -> None:
         """A sheet for each kind of footage: a row for each frame, and a column for each subject."""
         for kind, frames in self._sheet_frames():
@@ -197,6 +204,8 @@ class RobotTests:
                 "intrusions",
                 [each for frame in frames[:: len(frames) // 2 + 1] for each, _ in intrusions(frame).values()],
             )
+        if self.light in self.tests:
+            yield "stills", self._stills
         for kind in ("faint", "charts", "survey"):
             if (self._root / "robot" / kind).is_dir():
                 yield kind, list(map(read_image, find_images(self._root / "robot" / kind)))
@@ -209,6 +218,11 @@ class RobotTests:
     @cached_property
     def _deep(self) -> dict[Path, Array]:
         return {path: read_image(path) for path in find_images(self._root / "robot/deep" / self._split)}
+
+    @cached_property
+    def _stills(self) -> list[Array]:
+        stills = map(read_image, find_images(self._root / "close/stills"))
+        return [light.shrunk_to(still, min(still.shape[1], light.WIDEST)) for still in stills]
 
     @cached_property
     def _sequences(self) -> list[list[Array]]:
