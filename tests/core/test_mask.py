@@ -1,9 +1,11 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture.mask import Mask
 
 FRAME = render_scene(320, 180)
 SCENE = np.ones((180, 320), bool)
@@ -65,3 +67,52 @@ def test_a_mask_as_people_save_it_gives_the_same_picture(tmp_path, name, image):
 def test_a_wrong_mask_is_explained(mask, complaint):
     with pytest.raises(RestoreError, match=complaint):
         restore(mask)
+
+
+def painted(frame):
+    frame = frame.copy()
+    cv2.putText(frame, "212 m", (230, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+    return frame * SCENE[..., None]
+
+
+DIM = FRAME // 6
+GRAIN = np.random.default_rng(0).normal(4, 1.5, FRAME.shape).clip(0).astype(np.uint8)
+BAND = (np.abs(np.arange(180) - 70) < 25)[:, None, None]
+DARK_FRAMES = {
+    "lit": FRAME,
+    "dim": DIM,
+    "dim, with a lamp": cv2.circle(DIM.copy(), (240, 70), 35, (200, 230, 230), -1),
+    "black water": np.where(BAND, FRAME, np.uint8(5)),
+    "noisy black water": np.where(BAND, FRAME, GRAIN),
+    "a white wall in black water": np.where(BAND, 240, 5).astype(np.uint8) + 0 * FRAME,
+}
+
+
+@pytest.mark.parametrize("name", DARK_FRAMES)
+@pytest.mark.parametrize(("ending", "wrong"), [("png", 0.002), ("jpg", 0.02), ("webp", 0.02)])
+def test_in_a_painted_frame_only_the_paint_counts(tmp_path, name, ending, wrong):
+    Image.fromarray(painted(DARK_FRAMES[name])).save(tmp_path / f"mask.{ending}", quality=85)
+    assert (Mask(tmp_path / f"mask.{ending}").hidden(320, 180) == SCENE).mean() <= wrong
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [cv2.GaussianBlur(WHITE, (0, 0), 1), np.where(SCENE, 240, 35), SCENE * 0.5, np.where(SCENE, 128, 0)],
+    ids=["soft brush", "rich black", "floats", "on grey"],
+)
+def test_a_drawing_need_not_be_pure_black_and_white(drawing):
+    assert (Mask(drawing).hidden(320, 180) == SCENE).mean() < 0.001
+
+
+@pytest.mark.parametrize(
+    ("mask", "level", "said"),
+    [
+        (SCENE, "INFO", "hides 8.7% of the frame"),
+        (FRAME * BAND, "WARNING", "hides 72.8% of the frame. If that is more than you painted"),
+        (np.where(SCENE[..., None], FRAME, np.uint8([255, 0, 0])), "WARNING", "hides nothing"),
+    ],
+)
+def test_it_says_how_much_is_masked(caplog, mask, level, said):
+    with caplog.at_level("INFO", "uw_restore"):
+        Restorer("retinex", "onnxruntime", mask=mask)
+    assert [record.levelname for record in caplog.records if said in record.message] == [level]

@@ -64,7 +64,7 @@ def survey_lock(clarity):
     return fitter.apply_lock(lamp_lit(1.0), fitter.fit_lock([lamp_lit(time) for time in (-4.0, 0.0, 4.0)]))
 
 
-TINTED = (1.4, 0.92, 1.0)
+TINTED = (1.2, 0.92, 1.05)
 CASES = {
     "retinex": lambda: restorer()(scene()),
     "aimnet": lambda: restorer("aimnet")(scene()),
@@ -84,6 +84,12 @@ CASES = {
     "clarity: black water": lambda: restorer(clarity=1.0)(scene(pool(60))),
     "steadying": lambda: last([scene(), *[scene(TINTED)] * 3]),
     "steadying: slow frames": lambda: last([scene(), scene(TINTED)], [1.0, 1.2]),
+    "steadying: an animal": lambda: last(
+        [scene(np.where(((x > COLUMNS) & (ROWS < 90))[..., None], 0.3, 1)) for x in range(0, 200, 20)]
+    ),
+    "headroom": lambda: restorer("open")(scene(0.12 + 0.5 * pool(50))),
+    "darkness": lambda: restorer("open")(scene(0.6 * pool(70))),
+    "lock: black water": lambda: last([scene(0.6 * pool(70))], locked=True),
     "continuity: a lamp": lambda: last([scene(), scene(1.25)]),
     "continuity: a cut": lambda: last([lamp_lit(), scene(1.2 - 1.1 * pool(100), seed=1)]),
     "continuity: a gap": lambda: last([scene(), scene(TINTED)], [5.0, 1.0]),

@@ -127,3 +127,39 @@ def test_strength_changes_at_once(restorer):
 def test_a_wrong_setting_is_refused(restorer, name, value):
     with pytest.raises(RestoreError, match=name):
         setattr(restorer.stream(), name, value)
+
+
+def crossed(background, colour, places):
+    return [cv2.ellipse(background.copy(), (int(x), 55), (110, 48), 0, 0, 360, colour, -1) for x in places]
+
+
+@pytest.mark.parametrize("colour", [(150, 140, 135), (35, 30, 30)], ids=["pale", "dark"])
+@pytest.mark.parametrize("background", [scene(), np.full((180, 320, 3), (20, 90, 110), np.uint8)], ids=["reef", "open"])
+def test_a_large_animal_crossing_leaves_the_rest_alone(restorer, background, colour):
+    stream, frames = restorer.stream(), crossed(background, colour, np.linspace(-120, 440, 60))
+    settled = stream(background)[135:]
+    moved = max(distance(stream(frame)[135:], settled) for frame in frames)
+    assert moved < 9 and moved < 0.6 * distance(restorer(frames[30])[135:], settled)
+
+
+def test_what_comes_to_stay_is_accepted_in_the_end(restorer):
+    stream, frames = restorer.stream(), crossed(scene(), (35, 30, 30), np.linspace(-120, 160, 30))
+    for index, frame in enumerate(frames):
+        held = stream(frame, 1 + index / 30)
+    late = [stream(frames[-1], 2 + index * 0.9) for index in range(25)][-1]
+    assert distance(late, restorer(frames[-1])) < 1 < 5 < distance(held, restorer(frames[-1]))
+
+
+def test_new_water_is_followed_although_an_animal_is_in_view(restorer):
+    stream = restorer.stream()
+    for index, share in enumerate(np.clip(np.arange(-20, 30) / 15, 0, 1)):
+        water = scene(light=(1, 1 + 0.2 * share, 1 - 0.3 * share))
+        (frame,) = crossed(water, (35, 30, 30), [min(10 * index - 120, 60)])
+        restored = stream(frame)
+    assert distance(restored, restorer(frame)) < 2
+
+
+def test_a_pan_is_followed(restorer):
+    stream, world = restorer.stream(), render_scene(640, 480)
+    frames = [world[top : top + 180, top : top + 320] for top in [*range(0, 300, 5), *[300] * 15]]
+    assert distance([stream(frame) for frame in frames][-1], restorer(frames[-1])) < 1

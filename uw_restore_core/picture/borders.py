@@ -2,17 +2,19 @@
 
 Darkness alone does not make a border: a lamp's light fades into black water too. A border is black up to a sharp
 step, and that step lies on a straight line or on an ellipse.
-"""
 
-from typing import NamedTuple
+A frame is read only by indexing a few rows, columns or points, so it may be one that converts its pixels on demand.
+"""
 
 import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.blank import BRIGHTEST_BLACK, blank_parts
+from uw_restore_core.picture.outline import NO_BORDERS, Borders, Ellipse
 
-# In 8-bit levels. Video that was left in its limited range has its black at 16.
-_BRIGHTEST_BLACK, _BLACK_NOISE, _LEAST_STEP = 22, 2.5, 5
+# In 8-bit levels.
+_BLACK_NOISE, _LEAST_STEP = 2.5, 5
 # Compression rings beside a step, by this share of its height.
 _RINGING = 0.2
 _LINES, _SMALLEST_FRAME = 48, 32
@@ -21,100 +23,24 @@ _STEPPING_SHARE, _BLACK_SHARE = 0.4, 0.85
 # Shares of the frame's longer side: a dome's edge is out of focus, and text is made of thin strokes.
 _SOFTEST_EDGE, _WIDEST_STROKE, _FIT_TOLERANCE = 0.03, 0.012, 0.006
 _FEWEST_EDGE_POINTS = 16
-_LOOK_INTERVAL, _LIGHT_CHANGE, _WORTH_MOVING = 10, 8, 0.005
-
-
-class Ellipse(NamedTuple):
-    """Upright, in pixels."""
-
-    x: float
-    y: float
-    half_width: float
-    half_height: float
-
-    def reach(self, x: Array, y: Array) -> Array:
-        """Under 1 inside it."""
-        return np.hypot((x - self.x) / self.half_width, (y - self.y) / self.half_height)
-
-
-class Borders(NamedTuple):
-    """The depth of each bar in pixels, and the ellipse outside which all is black."""
-
-    top: int = 0
-    bottom: int = 0
-    left: int = 0
-    right: int = 0
-    dome: Ellipse | None = None
-
-    def crop(self, image: Array) -> Array:
-        return image[self.top : image.shape[0] - self.bottom, self.left : image.shape[1] - self.right]
-
-    def cover(self, x: Array, y: Array, width: int, height: int) -> Array:
-        """Which of these pixels are border."""
-        covered = (x < self.left) | (x >= width - self.right) | (y < self.top) | (y >= height - self.bottom)
-        return covered if self.dome is None else covered | (self.dome.reach(x, y) > 1)
-
-
-NO_BORDERS = Borders()
 
 
 def find_borders(rgb: Array) -> Borders:
     height, width = rgb.shape[:2]
     if min(height, width) < _SMALLEST_FRAME:
         return NO_BORDERS
-    corners = np.sort(_brightness(rgb[:: height - 1, :: width - 1]), axis=None)
-    if corners[1] > _BRIGHTEST_BLACK:
+    if (black := _black_level(rgb)) > BRIGHTEST_BLACK:
         return NO_BORDERS
-    black = _black_level(rgb)
-    columns = _brightness(rgb.take(_spaced(width), axis=1)).T - black
+    columns = _brightness(rgb[:, _spaced(width)]).T - black
     top, bottom = _bar(columns), _bar(columns[:, ::-1])
     rows = _brightness(rgb[top + _spaced(height - top - bottom)]) - black
     left, right = _bar(rows), _bar(rows[:, ::-1])
     if (left or right) and not (top or bottom):  # Wide side bars leave too few columns that step.
-        columns = _brightness(rgb.take(left + _spaced(width - left - right), axis=1)).T - black
+        columns = _brightness(rgb[:, left + _spaced(width - left - right)]).T - black
         top, bottom = _bar(columns), _bar(columns[:, ::-1])
-    bars = Borders(top, bottom, left, right)
-    dome = _dome(bars.crop(rgb), black)
-    return bars if dome is None else bars._replace(dome=dome._replace(x=dome.x + left, y=dome.y + top))
-
-
-class BorderWatch:
-    """A stream's borders. Those once found stay for as long as they are black, since a dark scene hides their edge."""
-
-    def __init__(self) -> None:
-        self._borders = NO_BORDERS
-        self._shape: tuple[int, ...] = ()
-        self._mosaic = np.zeros((8, 8, 3), np.uint8)
-        self._frames_since_look = 0
-
-    def __call__(self, rgb: Array) -> Borders:
-        mosaic = rgb[np.arange(8)[:, None] * rgb.shape[0] // 8, np.arange(8) * rgb.shape[1] // 8]
-        if rgb.dtype != np.uint8:
-            mosaic = (mosaic >> 8).astype(np.uint8)
-        self._frames_since_look += 1
-        if rgb.shape != self._shape:
-            self._borders = find_borders(rgb)
-        elif self._frames_since_look >= _LOOK_INTERVAL or _differ(mosaic, self._mosaic):
-            self._borders = self._better(find_borders(rgb), rgb)
-        else:
-            return self._borders
-        self._shape, self._mosaic, self._frames_since_look = rgb.shape, mosaic, 0
-        return self._borders
-
-    def _better(self, found: Borders, rgb: Array) -> Borders:
-        if self._borders in (NO_BORDERS, found):
-            return found
-        height, width = rgb.shape[:2]
-        x, y = _spaced(width), _spaced(height)[:, None]
-        known, new = (borders.cover(x, y, width, height) for borders in (self._borders, found))
-        brightness, black = _brightness(rgb[y, x]), _black_level(rgb)
-        dark = brightness <= black + 2 * _BLACK_NOISE + _RINGING * (brightness.mean() - black)
-        still_black = black <= _BRIGHTEST_BLACK and (dark & known).sum() >= _BLACK_SHARE * known.sum()
-        return self._borders if still_black and new.mean() <= known.mean() * 1.1 + _WORTH_MOVING else found
-
-
-def _differ(mosaic: Array, earlier: Array) -> bool:
-    return cv2.norm(mosaic, earlier, cv2.NORM_L1) > _LIGHT_CHANGE * mosaic.size
+    bars = blank_parts(rgb, Borders(top, bottom, left, right))
+    dome = _dome(rgb, bars, black)
+    return bars if dome is None else blank_parts(rgb, bars._replace(dome=dome))
 
 
 def _brightness(pixels: Array) -> Array:
@@ -125,8 +51,9 @@ def _brightness(pixels: Array) -> Array:
 
 def _black_level(rgb: Array) -> float:
     """Of the second darkest corner: any border has two, and the median of a few pixels sees through noise."""
-    ends = slice(0, 4), slice(-4, None)
-    return float(sorted(np.median(_brightness(rgb[rows, columns])) for rows in ends for columns in ends)[1])
+    rows, columns = (np.array([0, 1, 2, 3, side - 4, side - 3, side - 2, side - 1]) for side in rgb.shape[:2])
+    corners = _brightness(rgb[rows[:, None], columns]).reshape(2, 4, 2, 4).swapaxes(1, 2).reshape(4, 16)
+    return float(np.sort(np.sort(corners)[:, 8])[1])
 
 
 def _spaced(length: int) -> Array:
@@ -151,22 +78,26 @@ def _bar(lines: Array) -> int:
     return start + 1 + int(np.diff(lines[:, start : near + 2 * gap].mean(axis=0)).argmax())
 
 
-def _dome(rgb: Array, black: float) -> Ellipse | None:
-    height, width = rgb.shape[:2]
-    corners = _brightness(rgb[[2, -3]][:, [2, -3]]) if min(height, width) >= _SMALLEST_FRAME else np.empty(0)
+def _dome(rgb: Array, bars: Borders, black: float) -> Ellipse | None:
+    top, left = bars.top, bars.left
+    height, width = rgb.shape[0] - top - bars.bottom, rgb.shape[1] - left - bars.right
+    if min(height, width) < _SMALLEST_FRAME:
+        return None
+    corners = _brightness(rgb[top + np.array([[2], [height - 3]]), left + np.array([2, width - 3])])
     if (corners <= black + 3 * _BLACK_NOISE).sum() < 2:
         return None
     # Crowded towards the ends, where a wide dome shows its only corners.
     crowded = (1 - np.cos((np.arange(_LINES) + 0.5) * (np.pi / _LINES))) / 2
     at_x, at_y, side = (crowded * width).astype(np.intp), (crowded * height).astype(np.intp), max(width, height)
-    rows, columns = _brightness(rgb[at_y]) - black, _brightness(rgb.take(at_x, axis=1)).T - black
+    rows = _brightness(rgb[top + at_y])[:, left : left + width] - black
+    columns = _brightness(rgb[:, left + at_x])[top : top + height].T - black
     points = np.concatenate([_edge_points(rows, at_y, side), _edge_points(columns, at_x, side)[:, ::-1]])
     dome = _fit_ellipse(points, width, height)
     if dome is None:
         return None
     outside = rows[dome.reach(np.arange(width), at_y[:, None]) > 1]
     dark = outside <= 2 * _BLACK_NOISE + _RINGING / 2 * rows.mean()
-    return dome if outside.size and dark.mean() >= _BLACK_SHARE else None
+    return dome._replace(x=dome.x + left, y=dome.y + top) if outside.size and dark.mean() >= _BLACK_SHARE else None
 
 
 def _edge_points(lines: Array, positions: Array, side: int) -> Array:

@@ -8,13 +8,16 @@ import numpy as np
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
 from uw_restore_core.look import Look
-from uw_restore_core.picture.borders import NO_BORDERS, BorderWatch
+from uw_restore_core.picture.border_watch import BorderWatch
+from uw_restore_core.picture.cells import to_cells
 from uw_restore_core.picture.clarity import clarify, restored_noise, sample_noise
-from uw_restore_core.picture.continuity import Continuity, Step
+from uw_restore_core.picture.continuity import Continuity
 from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.extremes import keep_extremes
 from uw_restore_core.picture.fitting import MatrixFit
 from uw_restore_core.picture.guards import guard
 from uw_restore_core.picture.mask import Mask
+from uw_restore_core.picture.outline import NO_BORDERS
 from uw_restore_core.picture.steady import Steadier
 from uw_restore_core.picture.view import View, view_of
 
@@ -49,7 +52,7 @@ class Chain:
     def __init__(self, backend: "Backend", mask: Mask | None = None) -> None:
         self._backend, self._mask = backend, mask
         self._borders, self._continuity, self._steadier = BorderWatch(), Continuity(), Steadier()
-        self._noise = self._evidence = 0.0
+        self._noise = 0.0
         self._last_clarity: float | None = None
 
     def plan(
@@ -62,22 +65,26 @@ class Chain:
     ) -> Plan:
         view = self.view(rgb, look)
         thumbnail = view.thumbnail(rgb, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
-        step = self._continuity(thumbnail, timestamp)
+        cells = to_cells(thumbnail)
+        step = self._continuity(cells, timestamp)
         if lock:
             self._last_clarity = None
             return Plan(look, view, thumbnail, lock.correction(), step.continues, lock, evidence=1.0)
 
         correction, evidence = self.estimate(thumbnail)
-        colour_step = self._colour_step(step, evidence, look.clarity)
+        # Colour also starts afresh after a lock, and after a change of clarity.
+        colour_step = step._replace(continues=step.continues and look.clarity == self._last_clarity)
+        self._last_clarity = look.clarity
         if look.clarity and not one_matrix:  # It differs from place to place.
             noise = restored_noise(view.filled(sample_noise(view.borders.crop(rgb))), correction)
             self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if colour_step.continues and look.smoothing else 1)
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
-        correction = self._steadier(thumbnail, correction, colour_step, look.smoothing)
-        correction = correction.weakened(look.strength)
+        correction = self._steadier(cells, correction, evidence, colour_step, look.smoothing)
         if one_matrix:
-            lock = Lock(MatrixFit().add(thumbnail, correction).solve())
-        correction = lock.correction() if lock else view.placed(correction)
+            lock = Lock(MatrixFit().add(cells, correction.weakened(look.strength)).solve())
+            correction = lock.correction()
+        else:
+            correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
         return Plan(look, view, thumbnail, correction, step.continues, lock, evidence)
 
     def view(self, rgb: Array, look: Look) -> View:
@@ -91,9 +98,3 @@ class Chain:
         exposure = min((least + _OVERSHOOT * (least - light)) / max(light, 1e-6), _MOST_EXPOSURE)
         brightened = np.minimum(thumbnail * np.float32(exposure), 1)
         return guard(thumbnail, self._backend.estimate(brightened).preceded_by(exposure))
-
-    def _colour_step(self, step: Step, evidence: float, clarity: float) -> Step:
-        """Colour also starts afresh after a lock, a change of clarity, and between a scene and the dark."""
-        follows = clarity == self._last_clarity and abs(evidence - self._evidence) <= 0.5
-        self._last_clarity, self._evidence = clarity, evidence
-        return step._replace(continues=step.continues and follows)

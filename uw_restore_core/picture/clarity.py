@@ -6,19 +6,18 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.cells import GRID, LEVEL, in_each_channel, luminance
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.guards import chroma
 
-_SIZE, _NOISE_GRID = 32, 20
-_LEVEL = 1 / 255
+_NOISE_GRID = 20
 _NEIGHBOURHOOD = 1.5
 """The deviation of a Gaussian, in cells."""
 # At full clarity, each neighbourhood's light goes this share of the way to the wanted one.
 _EVENING, _WANTED_LIGHT = 0.75, 0.47
 _WANTED_CONTRAST, _MOST_LIFT = 0.2, 8.0
-_ALLOWED_NOISE, _ROUNDING_NOISE = 12 * _LEVEL, 0.5 * _LEVEL
+_ALLOWED_NOISE, _ROUNDING_NOISE = 12 * LEVEL, 0.5 * LEVEL
 _COLOUR_EXPONENT = 0.3
-_TO_LUMINANCE = np.full((1, 3), 1 / 3, np.float32)
 
 
 def sample_noise(rgb: Array) -> Array:
@@ -47,20 +46,20 @@ def restored_noise(samples: Array, correction: Correction) -> float:
 
 
 def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: float) -> Correction:
-    correction = correction.resampled((_SIZE, _SIZE))
+    correction = correction.resampled(GRID)
     small = correction.to_map_size(thumbnail)
     picture = correction.unclipped(small)
     colour = _blur(picture)
-    light = cv2.transform(colour, _TO_LUMINANCE)
+    light = luminance(colour)
 
     # Detail finer than a cell is known from the thumbnail.
     fine = cv2.transform(thumbnail, correction.slope().mean(axis=0, keepdims=True))
     within_cells = correction.to_map_size(fine * fine) - correction.to_map_size(fine) ** 2
-    contrast = np.sqrt(_blur((cv2.transform(picture, _TO_LUMINANCE) - light) ** 2 + np.abs(within_cells)) + 1e-8)
+    contrast = np.sqrt(_blur((luminance(picture) - light) ** 2 + np.abs(within_cells)) + 1e-8)
 
     # Where no light comes back there is nothing to reveal, and black water stays black.
-    raw = cv2.transform(_blur(small), _TO_LUMINANCE) ** 2
-    lit = raw / (raw + (0.2 * raw.mean() ** 0.5 + 2 * _LEVEL) ** 2)
+    raw = luminance(_blur(small)) ** 2
+    lit = raw / (raw + (0.2 * raw.mean() ** 0.5 + 2 * LEVEL) ** 2)
 
     most = min(max(_ALLOWED_NOISE / (noise + 1e-6), 1), _MOST_LIFT)
     lift = np.clip(_WANTED_CONTRAST / contrast, 1, None)
@@ -72,8 +71,8 @@ def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: flo
 
     # Colour noise and a codec's blocks would become blotches, so colour is lifted far less than brightness.
     paler = correction.desaturated(float(lift.mean()) ** (_COLOUR_EXPONENT - 1)) if chroma(small) > 0.01 else correction
-    wanted = colour + (wanted_light - light)[..., None]
-    scale = cv2.merge([lift] * 3)
+    wanted = colour + in_each_channel(wanted_light - light)
+    scale = in_each_channel(lift)
     return paler.followed_by(scale, wanted - scale * _blur(paler.unclipped(small)))
 
 

@@ -6,29 +6,36 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.cells import brightest, to_cells
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
+from uw_restore_core.picture.extremes import blackness, keep_extremes
 
-_FIELD_SIZE, _FIELD_BLUR, _MOST_FIELD_GAIN = 32, 1.5, 6.0
+_FIELD_BLUR, _MOST_FIELD_GAIN = 1.5, 6.0
 # Underwater channels are nearly collinear, so a free fit has huge terms that cancel, and amplifies noise. This ridge,
 # the variance of two 8-bit levels, holds the unseen directions of colour to the identity.
 _RIDGE = (2 / 255) ** 2
+# One matrix cannot treat black water apart, so the more there is of it, the more each cell of it counts.
+_BLACK_WEIGHT = 200
 
 
 class LampField:
     """How a camera's lamps light its frame: the blurred mean of many photos, in which the scenery averages out."""
 
     def __init__(self, thumbnails: Sequence[Array]) -> None:
-        mean = cv2.resize(np.mean(thumbnails, axis=0), (_FIELD_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+        mean = to_cells(np.mean(thumbnails, axis=0))
         # Continuing the slope past the edge keeps the corners as dark as they are.
         margin = round(4 * _FIELD_BLUR)
         padded = np.pad(np.log(mean + 1 / 255), [(margin, margin)] * 2 + [(0, 0)], "reflect", reflect_type="odd")
         field = np.exp(cv2.GaussianBlur(padded, (0, 0), _FIELD_BLUR)[margin:-margin, margin:-margin])
         light = field.mean(axis=2, keepdims=True)
-        self._gain = np.minimum(light.mean() / light, _MOST_FIELD_GAIN).repeat(3, axis=2)
+        # Where no photo shows anything, the lamps do not reach, and there is nothing to even out.
+        black = blackness(brightest(field))
+        lit = np.ones_like(light) if black is None or black.min() == 1 else 1 - black[..., None]
+        colour = (field * lit).sum(axis=(0, 1)) / lit.sum()
+        self._gain = (np.minimum(colour.mean() / light, _MOST_FIELD_GAIN) ** lit).repeat(3, axis=2)
         # What a gain leaves is colour: red fades faster than blue on the longer way to the corners.
         evened = field * self._gain
-        share = evened.mean(axis=2, keepdims=True) / light.mean()
-        self._offset = share * field.mean(axis=(0, 1)) - evened
+        self._offset = lit * (evened.mean(axis=2, keepdims=True) / colour.mean() * colour - evened)
 
     def flatten(self, thumbnail: Array) -> Array:
         size = thumbnail.shape[1::-1]
@@ -48,11 +55,14 @@ class MatrixFit:
         self.frames = 0
 
     def add(self, thumbnail: Array, correction: Correction) -> "MatrixFit":
-        small = correction.to_map_size(thumbnail)
-        raw = np.ones((small.size // 3, 4))
-        raw[:, :3] = small.reshape(-1, 3)
-        self._normal += raw.T @ raw / len(raw)
-        self._moment += raw.T @ correction.preview(small).reshape(-1, 3) / len(raw)
+        cells = to_cells(thumbnail)
+        raw = np.ones((cells.size // 3, 4))
+        raw[:, :3] = cells.reshape(-1, 3)
+        weighted = raw.T / len(raw)
+        if (black := blackness(brightest(cells))) is not None:
+            weighted *= 1 + _BLACK_WEIGHT * black.mean() ** 2 * black.ravel()
+        self._normal += weighted @ raw
+        self._moment += weighted @ keep_extremes(cells, correction).preview(cells).reshape(-1, 3)
         self.frames += 1
         return self
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.cells import brightest, luminance, ramp, tint, to_cells
 from uw_restore_core.picture.correction import Correction
 
 # In 8-bit levels: a guard is in full force below the first figure, and off above the second.
@@ -19,28 +20,29 @@ _ORDINARY_LIGHT, _MOST_SCALING = 0.35, 4.0
 # Text and a status lamp may shine in this share of a frame that is otherwise unlit.
 _OVERLAY_SHARE = 0.12
 _SIGNIFICANT_DEVIATIONS = 4
-_TO_CHROMA, _TO_LUMINANCE = np.eye(3) - 1 / 3, np.full((1, 3), 1 / 3)
 
 
 def guard(thumbnail: Array, correction: Correction) -> tuple[Correction, float]:
     """The correction, as far as the frame gives evidence for it; and that evidence, from 0 to 1."""
     if not correction.is_finite():
         raise RestoreError("The model's correction is not finite. Run `uw-restore doctor`, or use a shipped model.")
-    coarse = cv2.resize(thumbnail, (32, 32), interpolation=cv2.INTER_AREA)
+    coarse = to_cells(thumbnail)
     light = max(cv2.mean(coarse))
     scaling = min(max(_ORDINARY_LIGHT / max(light, 1e-6), 1), _MOST_SCALING)
-    colourfulness = _ramp(scaling * chroma(coarse), *_GREY_CHROMA)
+    colourfulness = ramp(scaling * chroma(coarse), *_GREY_CHROMA)
     if colourfulness < 1:
         correction = correction.neutral().towards(correction, colourfulness)
-    evidence = _ramp(scaling * structure(thumbnail), *_FEATURELESS_STRUCTURE)
+    evidence = ramp(scaling * structure(thumbnail), *_FEATURELESS_STRUCTURE)
     if scaling > 1:
-        evidence *= _ramp(255 * float(np.quantile(coarse.max(axis=2), 1 - _OVERLAY_SHARE)), *_UNLIT)
+        peaks = brightest(coarse).ravel()
+        rank = round((1 - _OVERLAY_SHARE) * (peaks.size - 1))
+        evidence *= ramp(255 * float(np.partition(peaks, rank)[rank]), *_UNLIT)
     return correction.weakened(evidence), evidence
 
 
 def chroma(coarse: Array) -> float:
     """Root mean square distance from grey."""
-    return 255 * cv2.norm(cv2.transform(coarse, _TO_CHROMA)) / coarse.size**0.5
+    return 255 * cv2.norm(tint(coarse)) / coarse.size**0.5
 
 
 def structure(thumbnail: Array) -> float:
@@ -48,12 +50,8 @@ def structure(thumbnail: Array) -> float:
 
     A chequerboard's two colours see the same scene through different noise, so their product keeps only the scene.
     """
-    luminance = cv2.transform(cv2.resize(thumbnail, (64, 64), interpolation=cv2.INTER_AREA), _TO_LUMINANCE)
-    halves = luminance[::2, ::2] + luminance[1::2, 1::2], luminance[::2, 1::2] + luminance[1::2, ::2]
+    light = luminance(cv2.resize(thumbnail, (64, 64), interpolation=cv2.INTER_AREA))
+    halves = light[::2, ::2] + light[1::2, 1::2], light[::2, 1::2] + light[1::2, ::2]
     black, white = ((half - cv2.blur(half, (5, 5)))[2:-2, 2:-2] for half in halves)
     by_chance = _SIGNIFICANT_DEVIATIONS * cv2.norm(black, white, cv2.NORM_L2SQR) / 2 / black.size**1.5
     return 255 / 2 * math.sqrt(max(cv2.mean(black * white)[0] - by_chance, 0.0))
-
-
-def _ramp(value: float, low: float, high: float) -> float:
-    return min(max((value - low) / (high - low), 0.0), 1.0)

@@ -6,33 +6,70 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.cells import GRID
 from uw_restore_core.picture.continuity import Step
 from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.passers import PasserWatch
 
-_MAX_CONTRAST_CHANGE = 1.25
+_MOST_CONTRAST_CHANGE = 2.0
+_SLOWING_FOR_A_PASSER = 40
+_FAINTEST_CONTRAST = 0.01
+_AT_REST = [(1.0, 0.0, 1.0, 0.0)] * 3
 
 
 class Steadier:
+    """It undoes each frame's change of mean and contrast, and then lets go of what it has undone.
+
+    While something passes, only the rest of the scene is measured, and it lets go far more slowly.
+    """
+
     def __init__(self) -> None:
-        self._stages: Array | None = None
-
-    def __call__(self, thumbnail: Array, correction: Correction, step: Step, smoothing: float) -> Correction:
-        if not smoothing:
-            self._stages = None
-            return correction
-        measured = _mean_and_contrast(correction.preview(correction.to_map_size(thumbnail)))
-        if self._stages is None or not step.continues:
-            self._stages = np.stack([measured, measured])
-            return correction
+        self._passers = PasserWatch()
+        self._picture: Array | None = None
+        self._evidence = 0.0
         # Two low-pass stages in series: for the same delay they pass far less frame-to-frame jitter than one.
-        share = 1 - math.exp(-2 * step.seconds / smoothing)
-        self._stages[0] += share * (measured - self._stages[0])
-        self._stages[1] += share * (self._stages[0] - self._stages[1])
+        # For each channel, each is a scale and a shift of the model's picture.
+        self._stages = _AT_REST
 
-        (mean, contrast), (wanted_mean, wanted_contrast) = measured, self._stages[1]
-        scale = np.clip((wanted_contrast + 1e-3) / (contrast + 1e-3), 1 / _MAX_CONTRAST_CHANGE, _MAX_CONTRAST_CHANGE)
-        return correction.followed_by(scale, wanted_mean - scale * mean)
+    def __call__(
+        self, cells: Array, correction: Correction, evidence: float, step: Step, smoothing: float
+    ) -> Correction:
+        if not smoothing:
+            self._picture = None
+            return correction
+        before, self._picture = self._picture, correction.resampled(GRID).unclipped(cells)
+        evidence_before, self._evidence = self._evidence, evidence
+        if before is None or not step.continues:
+            return self._afresh(cells, correction)
+        passing, rest = self._passers(cells, step.seconds)
+        if not passing and abs(evidence - evidence_before) > 0.5:  # Between a scene and the dark.
+            return self._afresh(cells, correction)
+        share = 1 - math.exp(-2 * step.seconds / (smoothing * _SLOWING_FOR_A_PASSER**passing))
+        moments = (each.ravel().tolist() for one in (before, self._picture) for each in cv2.meanStdDev(one, mask=rest))
+        self._stages = [_followed(*channel, share) for channel in zip(self._stages, *moments, strict=True)]
+        _, _, scale, shift = np.array(self._stages).T
+        return correction.followed_by(scale, shift)
+
+    def _afresh(self, cells: Array, correction: Correction) -> Correction:
+        self._passers.start(cells)
+        self._stages = _AT_REST
+        return correction
 
 
-def _mean_and_contrast(picture: Array) -> Array:
-    return np.array(cv2.meanStdDev(picture))[..., 0]
+def _followed(
+    stages: tuple[float, float, float, float],
+    old_mean: float,
+    old_contrast: float,
+    mean: float,
+    contrast: float,
+    share: float,
+) -> tuple[float, float, float, float]:
+    """One channel's stages, one frame on."""
+    undoing = (old_contrast + _FAINTEST_CONTRAST) / (contrast + _FAINTEST_CONTRAST)
+    wanted_scale, wanted_mean, followed = 1.0, mean, []
+    for scale, shift in (stages[:2], stages[2:]):
+        shown = scale * old_mean + shift
+        scale = min(max(scale * undoing, 1 / _MOST_CONTRAST_CHANGE), _MOST_CONTRAST_CHANGE)
+        wanted_scale, wanted_mean = scale + share * (wanted_scale - scale), shown + share * (wanted_mean - shown)
+        followed += [wanted_scale, wanted_mean - wanted_scale * mean]
+    return followed[0], followed[1], followed[2], followed[3]

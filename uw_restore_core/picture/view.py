@@ -1,20 +1,30 @@
 """The part of a frame that shows the scene. The rest, borders and the user's mask, is neither judged nor changed."""
 
 import functools
+from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from uw_restore_core.errors import MaskError
 from uw_restore_core.frames import Array, shrink
-from uw_restore_core.picture.borders import NO_BORDERS, Borders
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
+from uw_restore_core.picture.outline import NO_BORDERS, RIM, RIM_RINGING, Borders
 
 _TILES = 8
 # A dome's edge is blurred inwards by up to this share of its radius.
 _DOME_RIM = 0.02
+
+
+class _Tile(NamedTuple):
+    box: tuple[slice, slice]
+    hidden: Array | None
+    """Which of its pixels, unless all."""
+    ceiling: int | None
+    """The level above which a pixel is scene after all."""
 
 
 @functools.lru_cache(maxsize=8)
@@ -28,7 +38,7 @@ class View:
         self._width, self._height = width, height
         self._masked = None if mask is None else mask.hidden(width, height)
         self._sources: dict[int, Array | None] = {}
-        self._passed = [] if mask is None and borders == NO_BORDERS else _tiles(self._hidden())
+        self._passed = list(self._hidden_tiles())
 
     def thumbnail(self, rgb: Array, size: int) -> Array:
         """Of the frame without its bars, with the scene mirrored into whatever else hides it."""
@@ -44,34 +54,48 @@ class View:
 
     def placed(self, correction: Correction) -> Correction:
         """From the thumbnail's correction, the whole frame's."""
-        top, bottom, left, right, _ = self.borders
+        top, bottom, left, right = self.borders[:4]
         if not (top or bottom or left or right):
             return correction
         width, height = self._width, self._height
         return correction.placed(left / width, top / height, 1 - right / width, 1 - bottom / height)
 
     def pass_through(self, rgb: Array, restored: Array) -> Array:
-        for tile, hidden in self._passed:
+        """Put back what is masked, and what is black in a border. Text there, or a fish, is restored."""
+        for box, hidden, ceiling in self._passed:
+            raw = rgb[box]
+            if ceiling is not None:
+                ceiling *= np.iinfo(raw.dtype).max // 255
+                if cv2.norm(raw, cv2.NORM_INF) > ceiling:
+                    black = cv2.inRange(raw, (0, 0, 0), (ceiling,) * 3)
+                    hidden = black if hidden is None else black & hidden
             if hidden is None:
-                restored[tile] = rgb[tile]
+                restored[box] = raw
             else:
-                cv2.copyTo(rgb[tile], hidden, restored[tile])
+                cv2.copyTo(raw, hidden, restored[box])
         return restored
 
-    def _hidden(self) -> Array:
-        hidden = np.ones((self._height, self._width), np.uint8)
-        self.borders.crop(hidden)[:] = 0
-        if dome := self.borders.dome:
+    def _hidden_tiles(self) -> Iterator[_Tile]:
+        if self._masked is not None:
+            yield from _tiles(self._masked, None)
+        if self.borders == NO_BORDERS:
+            return
+        top, bottom, left, right, dome, ceiling = self.borders
+        core, edge = np.ones((2, self._height, self._width), np.uint8)
+        Borders(*(max(depth - RIM, 0) for depth in (top, bottom, left, right))).crop(core)[:] = 0
+        self.borders.crop(edge)[:] = 0
+        if dome:
             down = (np.arange(self._height) - dome.y) / (dome.half_height - 0.5)
             half_chord = (dome.half_width - 0.5) * np.sqrt(np.maximum(1 - down**2, 0))
-            hidden |= np.abs(np.arange(self._width) - dome.x) >= half_chord[:, None]
-        return hidden if self._masked is None else hidden | self._masked
+            edge |= np.abs(np.arange(self._width) - dome.x) >= half_chord[:, None]
+        yield from _tiles(core, ceiling)
+        yield from _tiles(edge - core, ceiling + RIM_RINGING)
 
     def _find_sources(self, size: int) -> Array | None:
         """For each cell, the index of the cell to read. Mirroring, unlike smearing, keeps the scene's statistics."""
         hidden = np.zeros((size, size), np.uint8)
         rows, columns = np.mgrid[:size, :size]
-        top, bottom, left, right, dome = self.borders
+        top, bottom, left, right, dome, _ = self.borders
         if dome:
             x = left + (columns + 0.5) * (self._width - left - right) / size
             y = top + (rows + 0.5) * (self._height - top - bottom) / size
@@ -91,14 +115,12 @@ class View:
         return np.where(hidden.flat[mirrored], nearest, mirrored)
 
 
-def _tiles(hidden: Array) -> list[tuple[tuple[slice, slice], Array | None]]:
-    """Boxes around what is hidden, each with its part of the mask unless all of it is, so that few pixels are read."""
-    tiles = []
+def _tiles(hidden: Array, ceiling: int | None) -> Iterator[_Tile]:
+    """Boxes around what is hidden, so that few pixels are read."""
     height, width = hidden.shape
     step_down, step_across = -(-height // _TILES), -(-width // _TILES)
     for top, left in product(range(0, height, step_down), range(0, width, step_across)):
         x, y, across, down = cv2.boundingRect(hidden[top : top + step_down, left : left + step_across])
         if across:
-            tile = slice(top + y, top + y + down), slice(left + x, left + x + across)
-            tiles.append((tile, None if hidden[tile].all() else hidden[tile].copy()))
-    return tiles
+            box = slice(top + y, top + y + down), slice(left + x, left + x + across)
+            yield _Tile(box, None if hidden[box].all() else hidden[box].copy(), ceiling)

@@ -1,0 +1,83 @@
+"""A stream's borders, which must not come and go."""
+
+import functools
+
+import cv2
+import numpy as np
+
+from uw_restore_core.frames import Array
+from uw_restore_core.picture.blank import BRIGHTEST_BLACK, blank_parts
+from uw_restore_core.picture.borders import find_borders
+from uw_restore_core.picture.outline import NO_BORDERS, Borders
+
+_LOOK_INTERVAL = 15
+# In 8-bit levels, of an 8x8 mosaic: its mean since the last search, and its pixels since the last frame.
+_LIGHT_CHANGE, _CUT = 8, 30
+_KEEPING_SLACK = 2.0
+_WORTH_MOVING = 0.005
+
+
+class BorderWatch:
+    """Borders once found stay for as long as they are blank, since a dark scene hides their edge.
+
+    That is checked on every frame. A border that the scene has entered was the dark side of something that moves, so
+    each time, the next one must stand still for longer before it is believed.
+    """
+
+    def __init__(self) -> None:
+        self._borders = self._candidate = NO_BORDERS
+        self._shape: tuple[int, ...] = ()
+        self._mosaic = np.zeros((8, 8, 3), np.uint8)
+        self._light_at_look, self._dark_cornered = 0.0, False
+        self._frames_since_look = self._sightings = self._doubt = 0
+
+    def __call__(self, rgb: Array) -> Borders:
+        mosaic = rgb[_mosaic_taps(*rgb.shape[:2])]
+        before, self._mosaic = self._mosaic, mosaic if mosaic.dtype == np.uint8 else (mosaic >> 8).astype(np.uint8)
+        if rgb.shape != self._shape:
+            self._shape, self._borders, cut = rgb.shape, NO_BORDERS, True
+        else:
+            cut = cv2.norm(self._mosaic, before, cv2.NORM_L1) > _CUT * mosaic.size
+        if self._borders != NO_BORDERS:
+            self._check(rgb)
+        if cut:
+            self._doubt = 0
+        if self._time_to_look(cut):
+            self._consider(find_borders(rgb), at_once=cut or not (self._doubt or self._borders != NO_BORDERS))
+        return self._borders
+
+    def _check(self, rgb: Array) -> None:
+        known, blank = self._borders, blank_parts(rgb, self._borders, _KEEPING_SLACK)
+        if blank._replace(ceiling=known.ceiling) != known:
+            self._borders, self._doubt, self._sightings = blank, 2 * self._doubt + 2, 0
+        elif abs(blank.ceiling - known.ceiling) > 3 + known.ceiling / 5:  # The camera's gain has changed its noise.
+            self._borders = blank
+
+    def _time_to_look(self, cut: bool) -> bool:
+        light = sum(cv2.mean(self._mosaic)) / 3
+        dark_cornered = sorted(map(max, self._mosaic[::7, ::7].reshape(4, 3).tolist()))[1] <= BRIGHTEST_BLACK
+        news = dark_cornered > self._dark_cornered or abs(light - self._light_at_look) > _LIGHT_CHANGE
+        self._frames_since_look += 1
+        if not (cut or self._frames_since_look >= _LOOK_INTERVAL or (news and not self._doubt)):
+            return False
+        self._frames_since_look, self._light_at_look, self._dark_cornered = 0, light, dark_cornered
+        return True
+
+    def _consider(self, found: Borders, at_once: bool) -> None:
+        earlier, self._candidate = self._candidate, found
+        stands = max(abs(now - then) for now, then in zip(found[:4], earlier[:4], strict=True)) <= 1
+        self._sightings = self._sightings + 1 if stands and bool(found.dome) == bool(earlier.dome) else 0
+        if found != NO_BORDERS and (at_once or self._sightings > self._doubt):
+            known = self._share(self._borders)
+            if self._borders == NO_BORDERS or self._share(found) > 1.1 * known + _WORTH_MOVING:
+                self._borders = found
+
+    def _share(self, borders: Borders) -> float:
+        height, width = self._shape[:2]
+        steps = (np.arange(48) + 0.5) / 48
+        return float(borders.cover(steps * width, steps[:, None] * height, width, height).mean())
+
+
+@functools.lru_cache(maxsize=8)
+def _mosaic_taps(height: int, width: int) -> tuple[Array, Array]:
+    return np.arange(8)[:, None] * (height - 1) // 7, np.arange(8) * (width - 1) // 7

@@ -1,0 +1,37 @@
+"""The grid of float RGB cells on which the chain's steps judge a frame."""
+
+import cv2
+import numpy as np
+
+from uw_restore_core.frames import Array
+
+GRID = (32, 32)
+LEVEL = 1 / 255
+_TO_LUMINANCE = np.full((1, 3), 1 / 3, np.float32)
+_TO_CHROMA = np.eye(3, dtype=np.float32) - np.float32(1 / 3)
+
+
+def to_cells(thumbnail: Array) -> Array:
+    return thumbnail if thumbnail.shape[:2] == GRID else cv2.resize(thumbnail, GRID, interpolation=cv2.INTER_AREA)
+
+
+def luminance(cells: Array) -> Array:
+    return cv2.transform(cells, _TO_LUMINANCE)
+
+
+def tint(cells: Array) -> Array:
+    """Each cell less its luminance."""
+    return cv2.transform(cells, _TO_CHROMA)
+
+
+def brightest(cells: Array) -> Array:
+    return np.maximum(np.maximum(cells[..., 0], cells[..., 1]), cells[..., 2])
+
+
+def in_each_channel(plane: Array) -> Array:
+    return cv2.cvtColor(plane, cv2.COLOR_GRAY2RGB)  # NumPy's broadcasting over three channels is several times slower.
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """From 0 at ``low`` to 1 at ``high``."""
+    return min(max((value - low) / (high - low), 0.0), 1.0)
