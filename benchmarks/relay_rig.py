@@ -52,6 +52,25 @@ def find_missing_gstreamer() -> str | None:
     return "GStreamer is missing: apt install gstreamer1.0-{tools,libav,plugins-base,plugins-good,plugins-bad}"
 
 
+def find_missing_browser() -> str | None:
+    return None if shutil.which("chromedriver") else "Chromium is missing: apt install chromium chromium-driver"
+
+
+@contextlib.contextmanager
+def browser() -> Iterator[Any]:
+    """Chromium without a window, which can reach this machine alone."""
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    # Its sandbox cannot start as root, which CI is.
+    for flag in ("--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server"):
+        options.add_argument(flag)
+    options.add_argument("--window-size=1280,860")
+    options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}, EXCLUDE *localhost")
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
 def free_port(kind: int = socket.SOCK_DGRAM) -> int:
     with socket.socket(socket.AF_INET, kind) as trial:
         trial.bind((HOST, 0))

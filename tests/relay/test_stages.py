@@ -130,6 +130,27 @@ def test_hardware_is_used_where_it_opens_and_its_loss_is_reported(monkeypatch):
     assert encoder.logger.warning.call_count == 2
 
 
+def test_parameter_sets_that_an_encoder_gives_once_go_with_every_key_frame(monkeypatch):
+    def open_encoder(*arguments):
+        context, sent = real(*arguments), []
+
+        def encode(picture):
+            (packet,) = context.encode(picture)
+            units = nal_units.split(bytes(packet))
+            sets, rest = ([unit for unit in units if (unit[0] & 31 in (7, 8)) == kind] for kind in (True, False))
+            sent.append(picture)
+            return [av.Packet(nal_units.join(each)) for each in ([sets, rest] if len(sent) == 1 else [rest])]
+
+        return mock.Mock(width=context.width, height=context.height, encode=encode)
+
+    real = encoder.open_encoder
+    monkeypatch.setattr(encoder, "open_encoder", open_encoder)
+    live = encoder.LiveEncoder(10**6, hardware=False)
+    packets = [each for number in range(61) for each in live.encode(np.zeros((48, 64, 3), np.uint8), number / 30)]
+    assert len(packets) == 61
+    assert [len(VideoDecoder(H264).decode(each.data, None)) for each in packets if each.key] == [1, 1, 1]
+
+
 def test_the_benchmark_can_fail(monkeypatch):
     folder = Path(__file__).parents[2] / "benchmarks"
     monkeypatch.syspath_prepend(folder)

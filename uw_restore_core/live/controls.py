@@ -35,4 +35,7 @@ class Controls:
 def checked_strictly(name: str, setting: Setting, value: Any) -> Any:
     """Python counts true as 1, but in YAML and JSON it is a slip."""
     is_slip = isinstance(value, bool) and not isinstance(setting.default, bool | str)
-    return setting.checked(name, str(value).lower() if is_slip else value)
+    try:
+        return setting.checked(name, str(value).lower() if is_slip else value)
+    except OverflowError:
+        raise RestoreError(f"{name} is too large. Give a smaller number.") from None

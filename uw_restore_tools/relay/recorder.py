@@ -22,11 +22,12 @@ logger = logging.getLogger("uw_restore")
 
 # None of these needs an index at the end, and each writes out what it has at least twice a second.
 _FORMATS = {
-    ".mkv": ("matroska", {"cluster_time_limit": "500", "allow_raw_vfw": "1"}),
+    ".mkv": ("matroska", {"cluster_time_limit": "500"}),
     ".mp4": ("mp4", {"movflags": "empty_moov+delay_moov+default_base_moof", "frag_duration": "500000"}),
     ".ts": ("mpegts", {}),
 }
 _CODECS = {".mp4": (H264, H265, JPEG), ".ts": (H264, H265)}  # Matroska takes any.
+_FOURCCS = {"yuyv422": "YUY2", "uyvy422": "UYVY", "yuv420p": "I420", "nv12": "NV12", "gray": "Y800"}
 _TICKS = 90_000  # a second
 _STEP = 90  # ticks; Matroska counts milliseconds
 _SYNC_SECONDS = 1.0
@@ -133,6 +134,13 @@ class Recorder:
                 self.path.unlink(missing_ok=True)
 
 
+def _fourcc(pixel_format: str) -> str:
+    """Matroska knows uncompressed pixels only by this name, which PyAV drops in copying a track."""
+    if pixel_format not in _FOURCCS:
+        raise ValueError(f"uncompressed {pixel_format} cannot be stored; set the camera to H.264, MJPG or YUYV")
+    return _FOURCCS[pixel_format]
+
+
 class _Part:
     """One file. Its clock keeps the camera's spacing, and runs on through the camera's restarts.
 
@@ -146,6 +154,8 @@ class _Part:
         self.container = av.open(str(path.absolute()), "w", format=format, options={**options, "flush_packets": "1"})
         self._stream = self.container.add_stream_from_template(track, opaque=True)
         self._stream.time_base = Fraction(1, _TICKS)
+        if first.codec == "rawvideo":
+            self._stream.codec_context.codec_tag = _fourcc(self._stream.codec_context.pix_fmt)
         self._last, self._lead = first, lead
         self._arrived_at: float | None = None
         self._seconds = self._latest = 0.0

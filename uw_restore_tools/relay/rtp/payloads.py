@@ -9,7 +9,7 @@ from uw_restore_core.media.nal_units import START_CODE
 from uw_restore_core.media.packets import H264, H265
 from uw_restore_tools.relay.packet import JPEG
 
-MPEG_TS, UNCOMPRESSED, UNKNOWN = "MPEG-TS", "uncompressed video", "a kind of RTP that is not known"
+UNCOMPRESSED, UNKNOWN = "uncompressed video", "a kind of RTP that is not known"
 
 _MOST_PAYLOAD = 1200  # Fits through a VPN or a modem unfragmented.
 _AGGREGATE, _FRAGMENT = {H264: 24, H265: 48}, {H264: 28, H265: 49}
@@ -50,7 +50,6 @@ def _is_h265(payload: bytes) -> bool:
 
 
 _TESTS: dict[str, Callable[[bytes], bool]] = {
-    MPEG_TS: is_mpeg_ts,
     UNCOMPRESSED: _is_uncompressed,
     JPEG: _is_jpeg,
     H264: _is_h264,

@@ -19,8 +19,8 @@ STAND_IN_SECONDS = 5.0
 
 _MOST_SENDERS = 8
 _PAUSE_SECONDS = 2.0
-_AUDIO_TYPES, _MPEG_TS_TYPE = range(24), 33
-_REMEDY = "have it send H.264, H.265 or JPEG over RTP"
+_AUDIO_TYPES = range(24)
+_REMEDY = "have it send H.264, H.265 or JPEG directly in RTP"
 
 
 class _Sender:
@@ -70,8 +70,8 @@ class Receiver:
         if (datagram := datagrams.parse(data)) is None:
             what = "is MPEG-TS, not RTP" if payloads.is_mpeg_ts(data) else "is not RTP"
             self._problems[f"Ignoring what a sender sends, which {what}; {_REMEDY}."] = now
-        elif datagram.kind == _MPEG_TS_TYPE:
-            self._problems[f"The camera sends {payloads.MPEG_TS}; {_REMEDY}."] = now
+        elif payloads.is_mpeg_ts(datagram.payload):
+            self._problems[f"The camera sends MPEG-TS inside RTP; {_REMEDY}."] = now
         elif datagram.kind not in _AUDIO_TYPES:
             sender = self._senders.get((host, datagram.sender)) or self._admit(host, datagram, now)
             yield from self._packets(sender, sender.frames.feed(datagram, now), now)
