@@ -10,15 +10,16 @@ import math
 import signal
 import sys
 import time
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from node_options import add_options, footage, node_parameters
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from uw_restore_core import RestoreError
-from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.demo.delivery import CAMERA_TOPIC
 from uw_restore_ros.demo.rig import (
     ENHANCE_NODE,
@@ -50,8 +51,9 @@ class Period(NamedTuple):
     rss_mb: float
 
 
-def run_camera(node: Node, width: int, height: int, rate: float) -> None:
-    depth, short, *good = (image_message(render_scene(width, height, time=n / 30), Header()) for n in range(10))
+def run_camera(node: Node, width: int, height: int, rate: float, clip: Path | None) -> None:
+    frames = footage(clip, (width, height))
+    depth, short, *good = (image_message(rgb, Header()) for rgb in (frames[0], frames[0], *frames))
     depth.encoding, short.height = "16UC1", height + 1
     camera = node.create_publisher(Image, CAMERA_TOPIC, 2)
     for number in paced(rate, 86400):
@@ -67,16 +69,16 @@ def run_subscriber(node: Node) -> None:
 
 
 class Soak:
-    def __init__(self, viewer: Node, node: NodeProcess, width: int, height: int) -> None:
+    def __init__(self, viewer: Node, node: NodeProcess, width: int, height: int, clip: Path | None) -> None:
         self.node = node
         self.figures: dict[str, str] = {}
-        self._size = ["--width", str(width), "--height", str(height)]
+        self._footage = ["--width", str(width), "--height", str(height), *(["--input", str(clip)] if clip else [])]
         self._latencies: list[float] = []
         viewer.create_subscription(Image, "/restored/image", self._on_frame, 2)
         watch_figures(viewer, self.figures)
 
     def start(self, role: str, rate: float = 0.0) -> NodeProcess:
-        return NodeProcess([sys.executable, __file__, "--role", role, "--rate", str(rate), *self._size])
+        return NodeProcess([sys.executable, __file__, "--role", role, "--rate", str(rate), *self._footage])
 
     def watch(self, camera_rate: float, seconds: float, frozen: NodeProcess | None = None) -> Period:
         """Start a camera, measure from its first restored frame, then stop it."""
@@ -128,10 +130,10 @@ def find_failures(periods: list[Period], figures: dict[str, str]) -> list[str]:
     return failures
 
 
-def soak(width: int, height: int, seconds: float, model: str) -> list[str]:
-    command = [*ENHANCE_NODE, *ros_arguments({"image": CAMERA_TOPIC}, {"model": model})]
+def soak(width: int, height: int, seconds: float, clip: Path | None, parameters: dict[str, Any]) -> list[str]:
+    command = [*ENHANCE_NODE, *ros_arguments({"image": CAMERA_TOPIC}, parameters)]
     with spinning_node("viewer") as viewer, NodeProcess(command) as node, contextlib.ExitStack() as stack:
-        rig = Soak(viewer, node, width, height)
+        rig = Soak(viewer, node, width, height, clip)
         frozen = stack.enter_context(rig.start("subscriber"))
         rate = 30.0
         capacity = rig.watch(rate, 4).output_fps
@@ -160,7 +162,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600.0, help="measured time, without the restarts")
     parser.add_argument("--width", type=int, default=1920)
     parser.add_argument("--height", type=int, default=1080)
-    parser.add_argument("--model", default="auto")
+    add_options(parser)
     parser.add_argument("--role", choices=["camera", "subscriber"], help=argparse.SUPPRESS)
     parser.add_argument("--rate", type=float, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -169,13 +171,15 @@ def main() -> None:
     if arguments.role:
         with contextlib.suppress(KeyboardInterrupt), local_ros(inherit_domain=True), spinning_node("soak") as node:
             if arguments.role == "camera":
-                run_camera(node, arguments.width, arguments.height, arguments.rate)
+                run_camera(node, arguments.width, arguments.height, arguments.rate, arguments.input)
             else:
                 run_subscriber(node)
         return
     try:
         with local_ros():
-            failures = soak(arguments.width, arguments.height, arguments.seconds, arguments.model)
+            failures = soak(
+                arguments.width, arguments.height, arguments.seconds, arguments.input, node_parameters(arguments)
+            )
     except RestoreError as error:
         sys.exit(str(error))
     if failures:

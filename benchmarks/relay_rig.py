@@ -65,7 +65,7 @@ def browser() -> Iterator[Any]:
     # Its sandbox cannot start as root, which CI is.
     for flag in ("--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server"):
         options.add_argument(flag)
-    options.add_argument("--window-size=1280,860")
+    options.add_argument("--window-size=960,760")
     options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}, EXCLUDE *localhost")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver

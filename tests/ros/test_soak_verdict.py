@@ -7,7 +7,9 @@ import pytest
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed; `make test` brings rclpy")
 
-SOAK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/node_soak.py"))
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(BENCHMARKS := Path(__file__).parents[2] / "benchmarks")
+    SOAK = runpy.run_path(str(BENCHMARKS / "node_soak.py"))
 STEADY = SOAK["Period"](120, 60, 20, 40, 150, 250)
 COUNTS = {"frames_skipped": "900", "frames_dropped": "90"}
 

@@ -1,7 +1,7 @@
 "use strict";
 // Whatever the relay says is shown through textContent, never as markup.
 
-const STATUS_MS = 500, TIMEOUT_MS = 2500, DISK_TIMEOUT_MS = 20000;
+const STATUS_MS = 500, TIMEOUT_MS = 2500, DISK_TIMEOUT_MS = 20000, REPLY_MS = 10000;
 const OPEN_ENDED_SLIDER = 2; // The slider's end, for a setting with no upper limit.
 const LOW_DISK_BYTES = 2e9;
 
@@ -11,7 +11,12 @@ const token = new URLSearchParams(location.search).get("token");
 
 let fields = null; // By name; fetched again whenever the relay has been away.
 let settings = {}, recording = false, video = false;
-let unsent = {}, sending = false, changes = 0;
+let unsent = {}, sending = false, changes = 0, replyTimer;
+
+// Writing the same text again would have the browser paint it again.
+function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
 
 class Refusal extends Error {}
 
@@ -27,8 +32,10 @@ async function ask(path, method = "GET", body = undefined) {
 }
 
 function reply(text, failed = false) {
-  $("reply").textContent = text;
+  write($("reply"), text);
   $("reply").classList.toggle("failed", failed);
+  clearTimeout(replyTimer);
+  replyTimer = setTimeout(() => ($("reply").textContent = ""), REPLY_MS);
 }
 
 function replyFailure(error) {
@@ -89,19 +96,19 @@ function buildField(field) {
 
 function showSwitch(id, on, whenOn, whenOff) {
   $(id).setAttribute("aria-pressed", on);
-  $(id).textContent = on ? whenOn : whenOff;
+  write($(id), on ? whenOn : whenOff);
 }
 
 function showSettings() {
-  showSwitch("bypass", settings.bypass, "Bypass is ON: raw picture", "Bypass");
+  showSwitch("bypass", settings.bypass, "Bypass is ON", "Bypass");
   showSwitch("locked", settings.locked, "Unlock colour", "Lock colour");
   showSwitch("record", recording, "Stop recording", "Record");
-  $("right-label").textContent = settings.bypass ? "Raw (bypass)" : "Restored";
+  write($("right-label"), settings.bypass ? "Raw (bypass)" : "Restored");
   for (const field of fields ?? []) {
     const row = $(`field-${field.name}`), input = row.querySelector("input"), value = settings[field.name];
     if (input.type === "checkbox") input.checked = value;
     else if (input.type === "range" || document.activeElement !== input) input.value = value;
-    row.querySelector("output").textContent = typeof value === "number" ? value.toFixed(2) : "";
+    write(row.querySelector("output"), typeof value === "number" ? value.toFixed(2) : "");
     row.classList.toggle("held", settings.locked && !field.under_lock);
   }
 }
@@ -114,15 +121,16 @@ function showStatus(status) {
   const diskIsLow = recording && status.free_bytes !== null && status.free_bytes < LOW_DISK_BYTES;
   const state = [status.activity, ...status.problems, diskIsLow ? "The disk is nearly full." : ""].join(" ").trim();
   document.body.className = `${status.video ? "" : "no-video"} ${status.problems.length || diskIsLow ? "troubled" : ""}`;
-  $("alarm-title").textContent = "No video";
-  $("alarm-text").textContent = $("state").textContent = state;
-  $("rate").textContent = status.video ? `${status.output_fps.toFixed(0)} FPS` : "-";
-  $("delay").textContent = status.video ? `${status.delay_ms.toFixed(0)} ms` : "-";
-  $("disk").textContent = status.free_bytes === null ? "no disk" : `${(status.free_bytes / 1e9).toFixed(1)} GB`;
+  write($("alarm-title"), "No video");
+  write($("alarm-text"), state);
+  write($("state"), state);
+  write($("rate"), status.video ? `${status.output_fps.toFixed(0)} FPS` : "-");
+  write($("delay"), status.video ? `${status.delay_ms.toFixed(0)} ms` : "-");
+  write($("disk"), status.free_bytes === null ? "no disk" : `${(status.free_bytes / 1e9).toFixed(1)} GB`);
   const isPast = status.last_problem && !state.includes(status.last_problem);
-  $("problem").textContent = isPast ? `Last problem, ${ago(status.seconds_since_problem)}: ${status.last_problem}` : "";
+  write($("problem"), isPast ? `Last problem, ${ago(status.seconds_since_problem)}: ${status.last_problem}` : "");
   const files = status.recordings.map((each) => `${each.started ? "Recording" : "Waiting for a key frame for"} ${each.file}.`);
-  $("details").textContent = [`${status.size}, ${status.losses}.`, ...files].join(" ");
+  write($("details"), [`${status.size}, ${status.losses}.`, ...files].join(" "));
   if (status.shape) $("view").style.setProperty("--shape", status.shape);
 }
 
@@ -144,8 +152,8 @@ async function followStatus() {
       showStatus(status);
     } catch (error) {
       [fields, video, document.body.className] = [null, false, "no-relay"];
-      $("alarm-title").textContent = error instanceof Refusal ? "Not allowed" : "The relay is not answering";
-      $("alarm-text").textContent = error instanceof Refusal ? error.message : "This page carries on when it is back.";
+      write($("alarm-title"), error instanceof Refusal ? "Not allowed" : "The relay is not answering");
+      write($("alarm-text"), error instanceof Refusal ? error.message : "This page carries on when it is back.");
     }
   }
 }
