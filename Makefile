@@ -5,6 +5,7 @@ ROBOT_VENV ?= $(HOME)/.venvs/uw_restore
 OLDEST_PYTHON ?= python3.10
 OLDEST_VENV ?= .venv-oldest
 ARM_VENV ?= .venv-arm
+KERNELS = $(wildcard uw_restore_core/rendering/kernels/*)
 ORIN = $(abspath $(ARM_VENV))/orin
 # Emulated, AIM-Net takes seconds a frame, so one test stands for it.
 ARM_TESTS = tests/core -k "loses_its_cast or not (aimnet or hundred_megapixels)"
@@ -52,20 +53,20 @@ test-arm: $(ARM_VENV)/ready
 	$(ARM_VENV)/bin/python -c 'from uw_restore_core.rendering import fused; assert fused.available()'
 	PATH="$(ORIN)/bin:$$PATH" $(ARM_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),$(ARM_TESTS))
 
-$(DEMO_VENV)/ready: setup.py uw_restore_core/rendering/fused.c requirements/ros-wheels.txt
+$(DEMO_VENV)/ready: setup.py $(KERNELS) requirements/ros-wheels.txt
 	$(PYTHON) -m venv $(DEMO_VENV)
 	$(DEMO_VENV)/bin/pip install --quiet --editable . --requirement requirements/ros-wheels.txt
 	touch $@
 
 # pyiqa brings a second OpenCV, which overwrites the first. One is put back: version 4, since cv-bridge needs it.
-$(VENV)/ready: setup.py uw_restore_core/rendering/fused.c requirements/dev.txt requirements/ros-wheels.txt
+$(VENV)/ready: setup.py $(KERNELS) requirements/dev.txt requirements/ros-wheels.txt
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-compile --editable ".[train,iqa,yolo,rtx,test]" --requirement requirements/dev.txt
 	$(VENV)/bin/pip uninstall --quiet --yes opencv-python opencv-python-headless
 	$(VENV)/bin/pip install --quiet --no-deps "opencv-python-headless<5"
 	touch $@
 
-$(OLDEST_VENV)/ready: setup.py uw_restore_core/rendering/fused.c $(wildcard requirements/*.txt)
+$(OLDEST_VENV)/ready: setup.py $(KERNELS) $(wildcard requirements/*.txt)
 	$(OLDEST_PYTHON) -m venv $(OLDEST_VENV)
 	$(OLDEST_VENV)/bin/pip install --quiet --requirement requirements/oldest.txt
 	$(MAKE) robot PYTHON=$(OLDEST_PYTHON) ROBOT_VENV=$(OLDEST_VENV) CUDA=12
@@ -79,7 +80,7 @@ $(ARM_VENV)/robot: .ci/pretend-orin $(wildcard requirements/*.txt)
 	PIP_COMPILE=0 $(MAKE) robot PYTHON=$(ORIN)/bin/python ROBOT_VENV=$(ARM_VENV)
 	touch $@
 
-$(ARM_VENV)/ready: $(ARM_VENV)/robot setup.py uw_restore_core/rendering/fused.c
+$(ARM_VENV)/ready: $(ARM_VENV)/robot setup.py $(KERNELS)
 	CC=$(ORIN)/bin/cc LDSHARED="$(ORIN)/bin/cc -shared" \
 		$(ARM_VENV)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

@@ -71,7 +71,12 @@ setup(
     # Plain C loaded through ctypes. Without a compiler the install goes on and the core uses NumPy.
     ext_modules=[
         Extension(
-            "uw_restore_core._fused", ["uw_restore_core/rendering/fused.c"], extra_compile_args=["-O3"], optional=True
+            "uw_restore_core._fused",
+            sorted(glob("uw_restore_core/rendering/kernels/*.c")),
+            depends=sorted(glob("uw_restore_core/rendering/kernels/*.h")),
+            # Without the second, the compiler vectorises no loop that compares floats.
+            extra_compile_args=["-O3", "-fno-trapping-math", "-g0"],
+            optional=True,
         )
     ],
     data_files=[

@@ -9,7 +9,8 @@ import typer
 
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
-from uw_restore_core.rendering.plain import apply_plain
+from uw_restore_core.rendering import plain
+from uw_restore_core.rendering.grade import Grade
 from uw_restore_training.data.folders import find_pairs, read_image
 
 
@@ -43,7 +44,7 @@ def main(folders: list[Path], every: int = 10) -> None:
             }
             fits |= {f"matrix and {size}x{size} maps": fit_maps(*unit, matrix, size) for size in (16, 32, 64)}
             for name, correction in fits.items():
-                scores[name].append(cv2.PSNR(apply_plain(raw, correction), reference))
+                scores[name].append(cv2.PSNR(plain.correct(raw, Grade(correction)), reference))
         print(folder, *(f"  {name}: {np.mean(values):.1f} dB" for name, values in scores.items()), sep="\n")
 
 

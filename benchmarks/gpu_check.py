@@ -3,6 +3,7 @@
 The network runs through TensorRT where that is installed, else the training network does, as one CUDA graph.
 Everything else (pinned buffers, the apply kernel, steadying) is the deployed code either way. PyTorch fuses no
 operators and chooses its own precisions, so its figures are not TensorRT's. Exits 1 if a model falls short of 40 dB.
+The cleaners are checked and timed by `uw-restore doctor --report`.
 """
 
 import argparse
@@ -107,10 +108,10 @@ def check_model(model: Model, gpu: Gpu, bind: BindNetwork, seconds: float) -> It
         yield {"what": f"{model.name}: FP16 against FP32, worst on '{frame}'", "db": float(np.clip(worst, 0, 100))}
         yield {"what": f"{model.name}: network alone", **timed(lambda: (networks[0](), device.synchronize()), seconds)}
         for size in SIZES:
-            stream = Stream(Chain(pipeline), Renderer(pipeline.apply), Look())
+            stream = Stream(Chain(pipeline), Renderer(pipeline.correct, start_cleaning=None), Look())
             yield {"what": f"{model.name}: {size}", **time_frames(stream, size, seconds)}
         pipeline = Pipeline(device, model, bind_and_keep, bands=1)
-        stream = Stream(Chain(pipeline), Renderer(pipeline.apply), Look())
+        stream = Stream(Chain(pipeline), Renderer(pipeline.correct, start_cleaning=None), Look())
         yield {"what": f"{model.name}: 1080p without overlapped copies", **time_frames(stream, "1080p", seconds)}
 
 

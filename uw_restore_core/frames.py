@@ -43,7 +43,7 @@ def shrink(rgb: Array, size: int) -> Array:
     Sixteen taps a pixel, whatever the frame's size. A true area average reads the whole frame, and costs more than
     the network.
     """
-    if rgb.size == 3:  # OpenCV 4.5 takes a single pixel for a column of three numbers.
+    if rgb.shape == (1, 1, 3):  # OpenCV 4.5 takes a single pixel for a column of three numbers.
         rgb = rgb.repeat(2, axis=0)
     taps = cv2.resize(rgb, (2 * size, 2 * size), interpolation=cv2.INTER_LINEAR)
     thumbnail = cv2.resize(taps, (size, size), interpolation=cv2.INTER_AREA)

@@ -1,5 +1,6 @@
 """The one way in: the node, the offline tools and the evaluation all restore frames through ``Restorer``."""
 
+import functools
 import logging
 import os
 from collections import Counter
@@ -18,6 +19,7 @@ from uw_restore_core.picture.chain import Chain
 from uw_restore_core.picture.fitting import LampField, MatrixFit
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.view import View
+from uw_restore_core.rendering.renderer import Renderer
 from uw_restore_core.stream import Stream
 
 _NO_FRAMES = "There are no frames to fit a colour matrix to. Pass at least one."
@@ -61,6 +63,13 @@ class Restorer:
         logging.getLogger("uw_restore").info(
             "Model %s on %s: %s", self.model_name, self.backend_name, self.backend_reason
         )
+        if self.look.cleans or self.look.cleaner != "auto":
+            try:
+                how = self._backend.load_cleaner(self.cleaner_name)
+            except BaseException:
+                self.close()
+                raise
+            logging.getLogger("uw_restore").info("Cleaner %s: %s", self.cleaner_name, how)
 
     def __call__(self, rgb: Array) -> Array:
         """Restore one frame, independently of any other. The result is the caller's to keep."""
@@ -69,7 +78,8 @@ class Restorer:
     def stream(self, smoothing: float | None = None) -> Stream:
         """Start a stream for one camera or clip, whose global colour is steadied over ``smoothing`` seconds."""
         look = self.look if smoothing is None else self.look.changed(smoothing=smoothing)
-        return Stream(self._chain(), self._backend.renderer(), look)
+        renderer = Renderer(self._backend.correct, functools.partial(self._backend.start_cleaning, self.cleaner_name))
+        return Stream(self._chain(), renderer, look)
 
     def fit_matrix(self, frames: Iterable[Array]) -> Array:
         """The one 3x4 colour matrix, for colours in 0..1, that best restores all these frames."""

@@ -1,14 +1,17 @@
 """Restoration with memory: one stream for each camera or clip."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_frame
 from uw_restore_core.lock import Lock, check_lock
 from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.picture.chain import Chain
+from uw_restore_core.planes import Planes
 from uw_restore_core.rendering.renderer import Renderer
+
+AnyFrame = TypeVar("AnyFrame", Array, Planes)
 
 
 class Stream:
@@ -27,15 +30,17 @@ class Stream:
         self._worth_locking = self._locked = False
         self.uniform = self.untouched = False
 
-    def __call__(self, rgb: Array, timestamp: float | None = None) -> Array:
+    def __call__(self, rgb: AnyFrame, timestamp: float | None = None) -> AnyFrame:
         """Restore the next frame. ``timestamp`` is in seconds; without one, 30 frames a second are assumed."""
-        frame = check_frame(rgb)
+        frame = rgb.checked() if isinstance(rgb, Planes) else check_frame(rgb)
         if not isinstance(timestamp, Real | None):
             raise RestoreError(f"timestamp is {timestamp!r}. Give a number of seconds, or None.")
         plan = self._chain.plan(frame, self._look, timestamp, self.lock, one_matrix=self.uniform or self._locked)
         self._applied, self._worth_locking = plan.lock, plan.lock is not None and plan.evidence == 1
         self.untouched = not plan.evidence and (plan.lock is not None or not plan.look.clarity)
-        return self._renderer(frame, plan)
+        restored = self._renderer(frame, plan)
+        self._chain.review(frame, restored, plan)
+        return cast(AnyFrame, restored)
 
     @property
     def look(self) -> Look:

@@ -1,4 +1,4 @@
-"""Behind `uw-restore doctor --report`: try every model on every back end, and keep what happens in a file."""
+"""Behind `uw-restore doctor --report`: try every network on every back end, and keep what happens in a file."""
 
 import importlib.metadata
 import json
@@ -15,11 +15,14 @@ from pathlib import Path
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends import open_backend
+from uw_restore_core.backends.base import Backend
+from uw_restore_core.backends.cleaner_file import SHIPPED_CLEANERS, load_cleaner
 from uw_restore_core.backends.model import SHIPPED_MODELS
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.gpu.agreement import REQUIRED_DB, measure_agreement
+from uw_restore_core.gpu.agreement import CLEANING_TRIAL_SIZE, REQUIRED_DB, measure_agreement, measure_cleaning
+from uw_restore_core.look import Look
 from uw_restore_tools.bench.subjects import backends_that_run, stream_on
 from uw_restore_tools.bench.timing import SIZES, measure, rendered_frames, resized
 from uw_restore_tools.checkup import Finding, ask, examine
@@ -81,6 +84,9 @@ def _trials(model: str, backend: str) -> Iterator[Finding]:
         for name in SHIPPED_MODELS if model == "auto" else [model]:
             yield Finding("note", Path(name).name, f"starting on {each}")
             yield from _with_faults(Path(name).name, _trial(name, each, frames))
+        for cleaner in SHIPPED_CLEANERS:
+            yield Finding("note", f"cleaner {cleaner}", f"starting on {each}")
+            yield from _with_faults(f"cleaner {cleaner}", _cleaning_trial(model, each, cleaner, frames))
 
 
 def _with_faults(subject: str, trial: Iterator[Finding]) -> Iterator[Finding]:
@@ -108,15 +114,33 @@ def _trial(model: str, backend: str, frames: Sequence[Array]) -> Iterator[Findin
     with closing(opened):
         yield Finding("ok", subject, f"{opened.model.sha256[:12]} was ready in {time.time() - started:.1f} s: {reason}")
 
-        scores = measure_agreement(opened.model, opened)
-        reference = "the plain arithmetic" if type(opened) is CpuBackend else "ONNX Runtime on the CPU"
-        agrees = min(scores.values()) >= REQUIRED_DB
-        listed = ", ".join(f"{frame} {score:.0f}" for frame, score in scores.items())
-        verdict = f"{opened.name} {'matches' if agrees else 'differs from'} {reference}"
-        yield Finding("ok" if agrees else "error", subject, f"{verdict} (dB, of {REQUIRED_DB:.0f} needed: {listed})")
+        yield _agreement(subject, opened, measure_agreement(opened.model, opened))
+        yield from _times(subject, opened, Look(), frames)
 
-        for width, height in TIMED_SIZES:
-            timing = measure(stream_on(opened), resized(frames, width, height), SECONDS_A_SIZE, started)
-            stages = ", ".join(f"{stage} {milliseconds:.2f}" for stage, milliseconds in timing.stages_ms.items())
-            times = f"median {timing.median_ms:.2f} ms ({stages}), p99 {timing.p99_ms:.2f}, {timing.frames} frames"
-            yield Finding("ok", subject, f"{width}x{height} on {opened.name}: {times}")
+
+def _cleaning_trial(model: str, backend: str, cleaner: str, frames: Sequence[Array]) -> Iterator[Finding]:
+    subject = f"cleaner {cleaner}"
+    with closing(open_backend(model, backend)[0]) as opened:
+        started = time.time()
+        how, loaded = opened.load_cleaner(cleaner), load_cleaner(cleaner)
+        detail = f"{loaded.sha256[:12]} was ready in {time.time() - started:.1f} s: {how}"
+        yield Finding("error" if "TensorRT failed" in how else "ok", subject, detail)
+        with closing(opened.start_cleaning(cleaner, *CLEANING_TRIAL_SIZE)) as cleaning:
+            yield _agreement(subject, opened, measure_cleaning(loaded, cleaning))
+        yield from _times(subject, opened, Look(denoise=1, desnow=1, cleaner=cleaner), frames)
+
+
+def _agreement(subject: str, opened: Backend, scores: dict[str, float]) -> Finding:
+    reference = "the plain arithmetic" if type(opened) is CpuBackend else "ONNX Runtime on the CPU"
+    agrees = min(scores.values()) >= REQUIRED_DB
+    listed = ", ".join(f"{frame} {score:.0f}" for frame, score in scores.items())
+    verdict = f"{opened.name} {'matches' if agrees else 'differs from'} {reference}"
+    return Finding("ok" if agrees else "error", subject, f"{verdict} (dB, of {REQUIRED_DB:.0f} needed: {listed})")
+
+
+def _times(subject: str, opened: Backend, look: Look, frames: Sequence[Array]) -> Iterator[Finding]:
+    for width, height in TIMED_SIZES:
+        timing = measure(stream_on(opened, look), resized(frames, width, height), SECONDS_A_SIZE, time.time())
+        stages = ", ".join(f"{stage} {milliseconds:.2f}" for stage, milliseconds in timing.stages_ms.items())
+        times = f"median {timing.median_ms:.2f} ms ({stages}), p99 {timing.p99_ms:.2f}, {timing.frames} frames"
+        yield Finding("ok", subject, f"{width}x{height} on {opened.name}: {times}")

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.rendering.plain import apply_plain
+from uw_restore_core.rendering import plain
+from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.highlights import LEAST_LEADS, roll_off
 
 SIZES = [(1, 1), (1, 700), (700, 1), (7, 9), (8, 8), (33, 481), (67, 2051), (360, 640), (1081, 963)]
 
@@ -27,15 +29,16 @@ def test_the_plain_path_follows_the_contract(height, width):
     maps = np.dstack([correction.gain, correction.offset]).transpose(2, 0, 1).copy()
     gain, offset = np.dsplit(np.dstack([cv2.resize(plane, (width, height)) for plane in maps]), 2)
     expected = gain * (rgb / 255 @ correction.matrix[:, :3].T + correction.matrix[:, 3]) + offset
-    assert_same_but_for_rounding(apply_plain(rgb, correction), (expected.clip(0, 1) * 255).round())
+    expected = roll_off(rgb.reshape(-1, 3) * 1.0, 255 * expected.reshape(-1, 3), LEAST_LEADS).reshape(rgb.shape)
+    assert_same_but_for_rounding(plain.correct(rgb, Grade(correction)), expected.clip(0, 255).round())
 
 
 def test_sixteen_bits_agree_with_eight():
     rgb, correction = random_case(50, 70)
-    deep = apply_plain(rgb.astype(np.uint16) * 257, correction)
-    assert_same_but_for_rounding((deep / 257).round(), apply_plain(rgb, correction))
+    deep = plain.correct(rgb.astype(np.uint16) * 257, Grade(correction))
+    assert_same_but_for_rounding((deep / 257).round(), plain.correct(rgb, Grade(correction)))
 
 
 def test_the_identity_changes_nothing():
     rgb, correction = random_case(50, 70)
-    assert np.array_equal(apply_plain(rgb, correction.weakened(0)), rgb)
+    assert np.array_equal(plain.correct(rgb, Grade(correction.weakened(0))), rgb)

@@ -1,43 +1,28 @@
 """The C kernel against the plain arithmetic, in every version that this processor can run."""
 
-import platform
-import shutil
-import subprocess
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from uw_restore_core.frames import shrink
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.rendering import fused
-from uw_restore_core.rendering.plain import apply_plain
+from uw_restore_core.rendering import fused, plain
+from uw_restore_core.rendering.grade import Grade
+
+from ..cleaning_cases import as_planes
 
 pytestmark = pytest.mark.skipif(not fused.available(), reason="uw_restore was installed without a C compiler")
 
+LEADS = np.array([45, 90, 130], np.float32)
 # Around each width of vector, and of a tile.
 SIZES = [(1, 1), (1, 700), (700, 1), (7, 9), (8, 8), (9, 16), (5, 31), (70, 32), (33, 481), (9, 1923), (37, 2051)]
-NARROWER_VECTORS = [0, 256] if platform.machine() == "x86_64" else [0]
-
-
-@pytest.fixture(scope="module", params=["installed", *NARROWER_VECTORS])
-def kernel(request, tmp_path_factory):
-    if request.param == "installed":
-        return fused._kernel()
-    if not shutil.which("cc"):
-        pytest.skip("there is no C compiler")
-    source, library = Path(fused.__file__).with_suffix(".c"), tmp_path_factory.mktemp("kernel") / "fused.so"
-    options = ["-O2", "-shared", "-fPIC", f"-DUW_RESTORE_VECTOR_BITS={request.param}"]
-    subprocess.run(["cc", *options, source, "-o", library], check=True)
-    return fused.bind(str(library))
 
 
 @pytest.fixture
-def apply(kernel, monkeypatch):
-    monkeypatch.setattr(fused, "_kernel", lambda: kernel)
-    return fused.apply
+def apply(kernels):
+    return lambda rgb, correction: fused.correct(rgb, Grade(correction, LEADS))
 
 
 def random_case(height, width, matrix=1, gain=1, offset=1, seed=0):
@@ -52,13 +37,24 @@ def random_case(height, width, matrix=1, gain=1, offset=1, seed=0):
 
 
 def difference(apply, rgb, correction):
-    return apply(rgb, correction).astype(int) - apply_plain(rgb, correction)
+    return apply(rgb, correction).astype(int) - plain.correct(rgb, Grade(correction, LEADS))
 
 
 @pytest.mark.parametrize("matrix", [1, 40], ids=["daylight", "dark"])
 @pytest.mark.parametrize(("height", "width"), SIZES)
 def test_every_size_is_within_a_level(apply, height, width, matrix):
     assert np.abs(difference(apply, *random_case(height, width, matrix))).max() <= 1
+
+
+@pytest.mark.parametrize("matrix", [1, 12], ids=["daylight", "dark"])
+@pytest.mark.parametrize("full_range", [False, True])
+@pytest.mark.parametrize(("height", "width"), [(2, 2), (6, 18), (70, 34), (38, 1920), (10, 1922), (36, 2052)])
+def test_a_decoders_planes_are_corrected_as_they_are(apply, height, width, full_range, matrix):
+    rgb, correction = random_case(height, width, matrix)
+    frame = as_planes(rgb // 2, full_range)
+    ours, theirs = apply(frame, correction), plain.correct(frame, Grade(correction, LEADS))
+    assert (ours.shares, ours.full_range) == (frame.shares, full_range)
+    assert np.abs(ours.i420().astype(int) - theirs.i420()).max() <= 1 + matrix // 12
 
 
 def test_no_correction_overflows(apply):
@@ -92,11 +88,11 @@ def test_a_gain_of_zero_gives_the_offset(apply):
 def test_neither_the_cores_nor_other_callers_change_the_pixels(cores, height, width, monkeypatch):
     rgb, correction = random_case(height, width)
     monkeypatch.setattr(fused, "usable_cores", lambda: 1)
-    alone = fused.apply(rgb, correction)
+    alone = fused.correct(rgb, Grade(correction))
     monkeypatch.setattr(fused, "usable_cores", lambda: cores)
     with ThreadPoolExecutor(3) as callers:
         # Copied at once, so that a helper that was still writing would show.
-        for restored in callers.map(lambda _: fused.apply(rgb, correction).copy(), range(6)):
+        for restored in callers.map(lambda _: fused.correct(rgb, Grade(correction)).copy(), range(6)):
             assert np.array_equal(restored, alone)
 
 

@@ -23,7 +23,7 @@ def rtx(driver):
 
 @pytest.fixture(scope="session")
 def host_kernels(driver, tmp_path_factory):
-    from uw_restore_core.gpu.pipeline import KERNEL_SOURCE
+    from uw_restore_core.gpu.job import KERNEL_SOURCE
 
     from .doubles import compile_for_host
 

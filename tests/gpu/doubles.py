@@ -17,25 +17,18 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 HOST_PRELUDE = """
-#include <algorithm>
 #include <math.h>
-using std::min;
 #define __device__
 #define __global__
 static struct { int x; } blockIdx, blockDim, threadIdx;
 """
 HOST_LAUNCHER = """
-template <typename... Arguments>
-static void launch(void (*kernel)(Arguments...), int blocks, int threads, Arguments... arguments) {
+extern "C" void launch(void (*kernel)(Job), int blocks, int threads, const Job *job) {
     blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++)
-        for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) kernel(arguments...);
+        for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) kernel(*job);
 }
-#define LAUNCHERS(bits, Level) \\
-    extern "C" void launch_apply_##bits(int b, int t, Level *f, int w, int h, const float *c, int x, int y) { \\
-        launch(apply_##bits, b, t, f, w, h, c, x, y); }
-LAUNCHERS(8, unsigned char)
-LAUNCHERS(16, unsigned short)
+extern "C" int job_size() { return sizeof(Job); }
 """
 
 
@@ -91,12 +84,13 @@ class CudaDouble:
     def __init__(self, real, kernels):
         self._real, self._kernels = real, kernels
         self.gpu_name = b"Orin"
+        self.integrated = False
         self.failing = {}
         self.threads = set()
         self.held = {}
         self.graph_launches = 0
         self._queue, self._recording = deque(), None
-        self._contexts = {}
+        self._contexts, self._allocation_flags = {}, {}
 
     def __getattr__(self, name):
         real = getattr(self._real, name)
@@ -143,6 +137,8 @@ class CudaDouble:
         return (self.gpu_name + b"\0").ljust(length)
 
     def _cuDeviceGetAttribute(self, attribute, device):
+        if attribute.name.endswith("INTEGRATED"):
+            return int(self.integrated)
         return 8 if attribute.name.endswith("MAJOR") else 7
 
     def _cuDevicePrimaryCtxRetain(self, device):
@@ -158,7 +154,16 @@ class CudaDouble:
         return self._real.CUdeviceptr(self._cuMemHostAlloc(size, 0))
 
     def _cuMemHostAlloc(self, size, flags):
-        return self._hold(np.full(size, 0xFF, np.uint8))
+        address = self._hold(np.full(size, 0xFF, np.uint8))
+        self._allocation_flags[address] = flags
+        return address
+
+    def _cuMemHostGetDevicePointer(self, address, flags):
+        assert self._allocation_flags[address] & self._real.CU_MEMHOSTALLOC_DEVICEMAP
+        return self._real.CUdeviceptr(address)
+
+    def _cuMemsetD8Async(self, address, value, size, stream):
+        self.enqueue(lambda: ctypes.memset(address, value, size))
 
     def _copy(self, target, source, size, stream):
         for address in (target, source):
@@ -187,11 +192,13 @@ class CudaDouble:
         return self._real.CUmodule(self._hold(object()))
 
     def _cuModuleGetFunction(self, module, name):
-        return getattr(self._kernels, f"launch_{name.decode()}")
+        return getattr(self._kernels, name.decode())
 
     def _cuLaunchKernel(self, kernel, blocks, _y, _z, threads, _ty, _tz, shared, stream, parameters, extra):
-        arguments = [kind(value) for value, kind in zip(*parameters, strict=True)]
-        self.enqueue(lambda: kernel(blocks, threads, *arguments))
+        (job,), kinds = parameters
+        assert kinds == (None,) and ctypes.sizeof(job) == self._kernels.job_size()
+        copy = type(job).from_buffer_copy(job)
+        self.enqueue(lambda: self._kernels.launch(kernel, blocks, threads, ctypes.byref(copy)))
 
     def _cuStreamBeginCapture(self, stream, mode):
         self._recording = []
@@ -211,7 +218,7 @@ class CudaDouble:
 class TensorRTDouble:
     """Stands in for the ``tensorrt`` module. An engine is the ONNX graph, after the version that built it.
 
-    ``spoil(is_half, outputs)`` may change what an engine computes.
+    ``spoil(is_half, outputs)`` may change what a model's engine computes, and ``spoil_cleaner`` a cleaner's.
     """
 
     def __init__(self, real, cuda, name="tensorrt", version="10.3.0"):
@@ -219,7 +226,7 @@ class TensorRTDouble:
         self.__name__, self.__version__ = name, version
         self.builds = 0
         self.refused_plans = 0
-        self.spoil = lambda is_half, outputs: None
+        self.spoil = self.spoil_cleaner = lambda is_half, outputs: None
         self.while_building = lambda monitor: True
         self.ILogger, self.IProgressMonitor = real.ILogger, real.IProgressMonitor
         self.ComputeCapability = real.ComputeCapability
@@ -253,6 +260,7 @@ class TensorRTDouble:
             "Builder",
             create_network=create_network,
             create_builder_config=lambda: self._instance("IBuilderConfig", set_flag=self.flags_set.append),
+            create_optimization_profile=lambda: self._instance("IOptimizationProfile"),
             build_serialized_network=build,
         )
 
@@ -276,14 +284,19 @@ class TensorRTDouble:
         session, tensors = half_precision_session(model), {}
         shapes = {tensor.name: tensor.shape for tensor in (*session.get_inputs(), *session.get_outputs())}
 
+        def set_shape(name, shape):
+            shapes.update(dict.fromkeys(shapes, shape))  # A cleaner's output has its input's shape.
+            return True
+
         def set_address(name, address):
             tensors[name] = array_at(address, shapes[name])
             return True
 
         def run():
             names = [tensor.name for tensor in session.get_outputs()]
-            outputs = dict(zip(names, session.run(names, {"thumbnail": tensors["thumbnail"]}), strict=True))
-            self.spoil(is_half, outputs)
+            inputs = {tensor.name: tensors[tensor.name] for tensor in session.get_inputs()}
+            outputs = dict(zip(names, session.run(names, inputs), strict=True))
+            (self.spoil_cleaner if "refined" in outputs else self.spoil)(is_half, outputs)
             for name, values in outputs.items():
                 tensors[name][:] = values
 
@@ -292,4 +305,6 @@ class TensorRTDouble:
             self._cuda.enqueue(run)
             return True
 
-        return self._instance("IExecutionContext", set_tensor_address=set_address, execute_async_v3=execute)
+        return self._instance(
+            "IExecutionContext", set_input_shape=set_shape, set_tensor_address=set_address, execute_async_v3=execute
+        )

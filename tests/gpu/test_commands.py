@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -13,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from uw_restore_core import RestoreError, Restorer
+from uw_restore_core.backends.cleaner_file import SHIPPED_CLEANERS, load_cleaner
 from uw_restore_core.backends.model import SHIPPED_MODELS, model_path
 from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.media.reef import render_scene
@@ -34,7 +36,7 @@ def save_peer(path, shape, operator="Sqrt"):
 
 @pytest.mark.parametrize("name", SHIPPED_MODELS)
 def test_tensorrt_rtx_really_compiles_the_shipped_models_without_a_gpu(rtx, name, tmp_path):
-    command = [sys.executable, "-m", "uw_restore_tools", "engine", "build", "--model", name]
+    command = [sys.executable, "-m", "uw_restore_tools", "engine", "build", "--model", name, "--cleaner", "none"]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run(
         [*command, "--output", tmp_path / "a.engine"], env=environment, capture_output=True, text=True
@@ -46,6 +48,15 @@ def test_tensorrt_rtx_really_compiles_the_shipped_models_without_a_gpu(rtx, name
     assert [path.read_bytes().endswith(plan) for path in cache_folder().iterdir()] == [True]
 
 
+@pytest.mark.parametrize("name", SHIPPED_CLEANERS)
+def test_tensorrt_rtx_really_compiles_the_shipped_cleaners_without_a_gpu(rtx, name):
+    from uw_restore_core.gpu.engine import TensorRT
+    from uw_restore_core.gpu.supply import build
+
+    plan = build(load_cleaner(name), TensorRT(rtx), "fp16", portable=True)
+    assert plan[1:4] == b"trt" and len(plan) > len(load_cleaner(name).content) / 4
+
+
 def test_an_operator_that_tensorrt_lacks_is_named(rtx, tmp_path):
     from uw_restore_core.gpu.engine import TensorRT
 
@@ -55,13 +66,13 @@ def test_an_operator_that_tensorrt_lacks_is_named(rtx, tmp_path):
 
 def test_build_before_the_dive_spares_the_start(trt):
     assert "agrees with ONNX Runtime" in run("engine", "build", "--model", "retinex").output
-    Restorer("retinex", "tensorrt").close()
-    assert trt.builds == 1
+    Restorer("retinex", "tensorrt", denoise=1).close()
+    assert trt.builds == 2
 
 
 def test_a_portable_engine_is_compared_when_a_gpu_first_loads_it(trt, cuda, no_gpu):
     trt.__name__ = "tensorrt_rtx"
-    run("engine", "build", "--model", "retinex")
+    run("engine", "build", "--model", "retinex", "--cleaner", "none")
     cuda.failing.clear()
     Restorer("retinex", "tensorrt").close()
     assert trt.builds == 1
@@ -74,7 +85,7 @@ def test_a_portable_engine_is_compared_when_a_gpu_first_loads_it(trt, cuda, no_g
 
 def test_tensorrt_proper_needs_its_gpu(trt, no_gpu):
     with pytest.raises(RestoreError, match="builds only on the GPU"):
-        run("engine", "build", "--model", "retinex")
+        run("engine", "build", "--model", "retinex", "--cleaner", "none")
 
 
 def test_build_never_replaces_the_model(tmp_path):
@@ -128,7 +139,8 @@ def report(quick_doctor, monkeypatch, tmp_path):
     monkeypatch.setattr(bug_report, "TIMED_SIZES", [(64, 48), (96, 64)])
     monkeypatch.setattr(bug_report, "SECONDS_A_SIZE", 0)
 
-    def write(*arguments, name="report.txt"):
+    def write(*arguments, name="report.txt", cleaners=()):
+        monkeypatch.setattr(bug_report, "SHIPPED_CLEANERS", cleaners)
         return run("doctor", "--report", tmp_path / name, *arguments).exit_code, (tmp_path / name).read_text()
 
     return write
@@ -142,6 +154,17 @@ def test_a_report_builds_compares_and_times_the_engine_and_the_cpu(trt, report):
     assert f"numpy {np.__version__}" in text
     timed = re.findall(r"(\d+x\d+) on (\w+): median [\d.]+ ms", text)
     assert timed == [(size, backend) for backend in ("tensorrt", "onnxruntime") for size in ("64x48", "96x64")]
+
+
+def test_a_report_checks_and_times_each_cleaner_and_fails_a_wrong_engine(trt, report):
+    status, text = report("--model", "retinex", cleaners=["cpu"])
+    assert status == 0, text
+    for backend in ("tensorrt", "onnxruntime"):
+        assert re.search(f"ok +cleaner cpu +{backend} matches", text)
+        assert re.search(rf"cleaner cpu +96x64 on {backend}: .*flow [\d.]+, warp", text)
+    trt.spoil_cleaner = lambda is_half, outputs: outputs["refined"].fill(0)
+    status, text = report("--model", "retinex", "--backend", "tensorrt", cleaners=["cpu"])
+    assert status == 1 and re.search("error +cleaner cpu +tensorrt differs", text)
 
 
 def test_without_a_gpu_a_report_covers_every_model_on_the_cpu(no_gpu, report):
@@ -159,7 +182,7 @@ def test_a_report_says_why_an_engine_fell_back_to_fp32(trt, report):
 
 
 def test_a_report_fails_a_cached_engine_that_has_gone_wrong(trt, report):
-    run("engine", "build", "--model", "retinex")
+    run("engine", "build", "--model", "retinex", "--cleaner", "none")
     trt.spoil = lambda is_half, outputs: outputs["gain"].fill(0)
     status, text = report("--model", "retinex", "--backend", "tensorrt")
     assert status == 1 and re.search("error +retinex +tensorrt differs from ONNX Runtime", text)
@@ -203,13 +226,28 @@ def test_bench_adds_a_row_for_clarity_and_a_mask_of_any_shape(tmp_path):
     assert re.search(rf"\| +{full / floor:.2f} \| +{classical / full:.2f} \|", result.output)
 
 
+def test_bench_scores_the_cleaner_beside_ffmpegs_filters_and_times_its_stages(tmp_path):
+    if not shutil.which("ffmpeg"):
+        pytest.skip("needs the ffmpeg command")
+    cv2.imwrite(str(tmp_path / "frame.png"), render_scene(256, 128))
+    run(
+        *("bench", "--input", tmp_path / "frame.png", "--size", "96x64", "--seconds", 0, "--json", tmp_path / "a.json"),
+        *("--model", "retinex", "--backend", "onnxruntime", "--denoise", 1, "--filters", "--locked"),
+    )
+    raw, locked, cleaned, _, _, _, *filtered = json.loads((tmp_path / "a.json").read_text())["timings"]
+    assert (locked["name"], list(locked["stages_ms"])) == ("retinex + lock", ["steady", "apply"])
+    assert list(cleaned["stages_ms"])[3:] == ["planes", "flow", "warp", "cleaner", "blend", "apply"]
+    assert [row["name"].partition("=")[0] for row in filtered] == ["hqdn3d", "nlmeans"]
+    assert all(row["noise_db"] > raw["noise_db"] + 1 for row in (cleaned, *filtered))
+
+
 def test_bench_really_applies_the_clarity_and_the_mask(tmp_path):
     from uw_restore_tools.bench.subjects import restorer
 
     rgb, mask = render_scene(96, 64), tmp_path / "mask.png"
     cv2.imwrite(str(mask), 255 * np.tri(64, 96, k=50, dtype=np.uint8))
     expected = Restorer("retinex", "onnxruntime", clarity=0.5, mask=mask).stream()(rgb)
-    assert np.array_equal(restorer("retinex", "onnxruntime", "0.5", str(mask)).run(rgb), expected)
+    assert np.array_equal(restorer("retinex", "onnxruntime", '{"clarity": 0.5}', str(mask)).run(rgb), expected)
 
 
 def test_bench_times_models_baselines_and_peers_on_the_users_frames(tmp_path):

@@ -6,8 +6,10 @@ import pytest
 from uw_restore_core import RestoreError
 from uw_restore_core.backends.model import Model
 from uw_restore_core.frames import shrink
+from uw_restore_core.gpu.job import KERNEL_SOURCE, KERNELS
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.rendering.plain import apply_plain
+from uw_restore_core.rendering import plain
+from uw_restore_core.rendering.grade import Grade
 
 gpu_device = pytest.importorskip("uw_restore_core.gpu.device", reason="needs cuda-bindings (the rtx extra)")
 gpu_pipeline = pytest.importorskip("uw_restore_core.gpu.pipeline")
@@ -47,7 +49,7 @@ def noise(width, height, dtype=np.uint8):
 
 
 def restore(pipeline, rgb):
-    return pipeline.apply(rgb, pipeline.estimate(shrink(rgb, MODEL.working_size)))
+    return pipeline.correct(rgb, Grade(pipeline.estimate(shrink(rgb, MODEL.working_size))))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
@@ -56,15 +58,15 @@ def test_the_kernel_matches_the_cpu_as_the_frame_size_changes(pipeline, dtype):
         rgb = noise(*size, dtype)
         restored = restore(pipeline, rgb)
         assert restored.dtype == dtype
-        difference = restored.astype(int) - apply_plain(rgb, CORRECTION)
+        difference = restored.astype(int) - plain.correct(rgb, Grade(CORRECTION))
         assert np.abs(difference).max() <= 1 and np.abs(difference).mean() < 0.05, size
 
 
 def test_maps_of_any_size_are_applied(pipeline):
     rgb = noise(640, 480)
     for size in [(2, 3), (64, 64), (7, 5)]:
-        correction = CORRECTION.resampled(size)
-        assert np.abs(pipeline.apply(rgb, correction).astype(int) - apply_plain(rgb, correction)).max() <= 1
+        grade = Grade(CORRECTION.resampled(size), np.array([45, 90, 130], np.float32))
+        assert np.abs(pipeline.correct(rgb, grade).astype(int) - plain.correct(rgb, grade)).max() <= 1
 
 
 def test_results_and_input_stay_the_callers(pipeline):
@@ -87,6 +89,14 @@ def test_a_frame_crosses_the_bus_once_each_way(cuda):
         assert 1 < sum(call.args[2] for call in copy.call_args_list) / rgb.nbytes < 1.05
 
 
+def test_on_a_jetson_a_frame_is_not_copied_at_all(cuda):
+    rgb, cuda.integrated = noise(1280, 720), True
+    restored = restore(gpu_pipeline.Pipeline(gpu_device.Device(gpu_device.find_gpu()), MODEL, fixed_network), rgb)
+    assert np.abs(restored.astype(int) - plain.correct(rgb, Grade(CORRECTION))).max() <= 1
+    for copy in (cuda.cuMemcpyHtoDAsync, cuda.cuMemcpyDtoHAsync):
+        assert sum(call.args[2] for call in copy.call_args_list) / rgb.nbytes < 0.05
+
+
 def test_running_out_of_memory_is_named_and_survived(cuda, driver):
     device = gpu_device.Device(gpu_device.find_gpu())
     pipeline = gpu_pipeline.Pipeline(device, MODEL, fixed_network)
@@ -102,10 +112,10 @@ def test_running_out_of_memory_is_named_and_survived(cuda, driver):
 
 @pytest.mark.parametrize("capability", [(7, 5), (8, 7), (9, 0)], ids=["turing", "orin", "hopper"])
 def test_nvrtc_compiles_the_kernels(capability):
-    cubin = gpu_device.compile_kernels(gpu_pipeline.KERNEL_SOURCE.read_text(), capability)
-    assert cubin.startswith(b"\x7fELF") and b"apply_16" in cubin
+    cubin = gpu_device.compile_kernels(KERNEL_SOURCE.read_text(), capability)
+    assert cubin.startswith(b"\x7fELF") and all(name.encode() in cubin for name in KERNELS)
 
 
 def test_a_gpu_that_nvrtc_does_not_know_is_named():
     with pytest.raises(RestoreError, match=r"compute capability 1\.0 .*Install a CUDA release"):
-        gpu_device.compile_kernels(gpu_pipeline.KERNEL_SOURCE.read_text(), (1, 0))
+        gpu_device.compile_kernels(KERNEL_SOURCE.read_text(), (1, 0))

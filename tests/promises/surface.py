@@ -19,6 +19,7 @@ def python_members():
         for name in [*names, "__call__", *(["__init__"] if owner is restorer else [])]:
             member = getattr(owner, name)
             parameters = inspect.signature(member).parameters.values() if callable(member) else []
+            parameters = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
             described = [each.name if each.default is each.empty else [each.name, each.default] for each in parameters]
             members[f"{type(owner).__name__}.{name}"] = described
     return members

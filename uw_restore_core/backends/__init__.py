@@ -43,7 +43,7 @@ def open_backend(model: str | os.PathLike[str], backend: str) -> tuple[Backend, 
             raise
         log.warning("TensorRT failed, so ONNX Runtime is used instead. %s", error)
         return _open_onnxruntime(model, f"TensorRT failed ({error})")
-    return opened, f"{tensorrt.name} runs it in {opened.precision.upper()} on {gpu}"
+    return opened, f"{tensorrt.name} runs it in {opened.engine.precision.upper()} on {gpu}"
 
 
 def require_gpu_libraries() -> None:

@@ -1,11 +1,13 @@
-"""What a back end does. Frames arrive checked and contiguous, as uint8 or uint16."""
+"""What a back end does. Frames arrive checked."""
 
 from typing import Protocol
 
 from uw_restore_core.backends.model import Model
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.rendering.renderer import Renderer
+from uw_restore_core.planes import Frame
+from uw_restore_core.rendering.cleaning import Cleaning
+from uw_restore_core.rendering.grade import Grade
 
 
 class Backend(Protocol):
@@ -16,10 +18,13 @@ class Backend(Protocol):
     def estimate(self, thumbnail: Array) -> Correction:
         """Run the network on an SxSx3 float32 thumbnail."""
 
-    def apply(self, rgb: Array, correction: Correction) -> Array:
-        """Correct the frame into a new array. The maps may be of any size."""
+    def correct(self, frame: Frame, grade: Grade) -> Frame:
+        """Into a new frame of the same kind. The maps may be of any size."""
 
-    def renderer(self) -> Renderer:
-        """A new one, for one stream."""
+    def load_cleaner(self, cleaner: str) -> str:
+        """Have it ready before a frame needs it. Returns how it will run."""
+
+    def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
+        """For one stream, which closes it."""
 
     def close(self) -> None: ...

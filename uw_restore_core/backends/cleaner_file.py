@@ -9,12 +9,13 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from uw_restore_core.backends.runtime import inspect_graph
+from uw_restore_core.backends.runtime import cpu_session, inspect_graph, session_options
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
+from uw_restore_core.frames import Array, usable_cores
 
 FORMAT_VERSION = 1
 SHIPPED_CLEANERS = ("cpu", "gpu")
@@ -78,6 +79,18 @@ def load_cleaner(cleaner: str | os.PathLike[str]) -> Cleaner:
     except (ValueError, KeyError, TypeError) as error:
         raise RestoreError(f"Cleaner {path} breaks the cleaner's format ({error}). {_REMEDY}") from error
     return Cleaner(str(cleaner), content, stem, head)
+
+
+def open_body(cleaner: Cleaner) -> Any:
+    return cpu_session(cleaner.content, session_options(usable_cores()))
+
+
+def run_body(session: Any, features: Array, refined: Array) -> None:
+    """Into the caller's array, so that a frame allocates nothing."""
+    binding = session.io_binding()
+    binding.bind_cpu_input(INPUT_NAME, features)
+    binding.bind_output(OUTPUT_NAME, "cpu", 0, np.float32, refined.shape, refined.ctypes.data)
+    session.run_with_iobinding(binding)
 
 
 def _layer(text: str) -> Array:

@@ -1,20 +1,24 @@
-"""The network on ONNX Runtime's CPU provider, and the full-size pass in the fused kernel."""
+"""The networks on ONNX Runtime's CPU provider, and the full-size passes in the C kernels."""
 
 import ctypes
-import os
-import sys
+import functools
 import weakref
 from typing import Any
 
 import numpy as np
 
+from uw_restore_core.backends import cleaner_file
 from uw_restore_core.backends.model import INPUT_NAME, OUTPUT_NAMES, Model
 from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.operating_system import after_fork
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.rendering import fused
-from uw_restore_core.rendering.plain import apply_plain
-from uw_restore_core.rendering.renderer import Renderer
+from uw_restore_core.planes import Frame
+from uw_restore_core.rendering import fused, plain
+from uw_restore_core.rendering.cleaning import Cleaning
+from uw_restore_core.rendering.fused_cleaning import FusedCleaning
+from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
 # Bytes of weights times thumbnail pixels. In a network of under a millisecond, threads cost more than they save.
 _WORK_WORTH_THREADS = 10**10
@@ -29,11 +33,13 @@ class CpuBackend:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._session = self._open_session()
+        self._cleaners: dict[str, cleaner_file.Cleaner] = {}
+        self._bodies: dict[str, Any] = {}
         self._inherited = False
         _open_backends.add(self)
 
-    def __reduce__(self) -> tuple[type["CpuBackend"], tuple[Model]]:
-        return type(self), (self.model,)
+    def __reduce__(self) -> tuple[type["CpuBackend"], tuple[Model], dict[str, Any]]:
+        return type(self), (self.model,), {"_cleaners": self._cleaners}
 
     def estimate(self, thumbnail: Array) -> Correction:
         if self._inherited:
@@ -43,27 +49,37 @@ class CpuBackend:
         )
         return Correction.from_outputs(*outputs)
 
-    def apply(self, rgb: Array, correction: Correction) -> Array:
-        apply = fused.apply if rgb.dtype == np.uint8 and fused.available() else apply_plain
-        return apply(rgb, correction)
+    def correct(self, frame: Frame, grade: Grade) -> Frame:
+        return (fused if frame.dtype == np.uint8 and fused.available() else plain).correct(frame, grade)
 
-    def renderer(self) -> Renderer:
-        return Renderer(self.apply)
+    def load_cleaner(self, cleaner: str) -> str:
+        if cleaner not in self._cleaners:
+            self._cleaners[cleaner] = cleaner_file.load_cleaner(cleaner)
+        return "ONNX Runtime runs it on the CPU"
+
+    def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
+        self.load_cleaner(cleaner)
+        parts = self._cleaners[cleaner], functools.partial(self._run_body, cleaner)
+        return FusedCleaning(*parts, width, height) if fused.available() else PlainCleaning(*parts)
 
     def close(self) -> None:
-        """Nothing outlives the object."""
+        self._bodies.clear()
 
     def _open_session(self) -> Any:
         work = len(self.model.content) * self.model.working_size**2
         return cpu_session(self.model.content, session_options(usable_cores() if work > _WORK_WORTH_THREADS else 1))
 
+    def _run_body(self, cleaner: str, features: Array, refined: Array) -> None:
+        if (session := self._bodies.get(cleaner)) is None:
+            session = self._bodies[cleaner] = cleaner_file.open_body(self._cleaners[cleaner])
+        cleaner_file.run_body(session, features, refined)
+
 
 def _abandon_sessions() -> None:
     """A forked child has a session's threads in name only. Using it, or even freeing it, would wait for them."""
     for backend in _open_backends:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(backend._session))
-        backend._inherited = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((backend._session, backend._bodies)))
+        backend._inherited, backend._bodies = True, {}
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_abandon_sessions)
+after_fork(_abandon_sessions)

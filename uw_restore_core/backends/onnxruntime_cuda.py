@@ -18,6 +18,7 @@ class CudaBackend(CpuBackend):
     name = "onnxruntime-cuda"
 
     def close(self) -> None:
+        super().close()
         self._session = None
 
     def _open_session(self) -> Any:

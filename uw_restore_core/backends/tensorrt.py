@@ -1,4 +1,4 @@
-"""The network, compiled by TensorRT, and the full-size pass on an NVIDIA GPU."""
+"""The networks, compiled by TensorRT, and the full-size passes on an NVIDIA GPU."""
 
 import functools
 import logging
@@ -7,32 +7,27 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import Any, cast
 
+from uw_restore_core.backends.cleaner_file import Cleaner, load_cleaner
 from uw_restore_core.backends.model import Model
+from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_core.gpu import graph
-from uw_restore_core.gpu.agreement import REQUIRED_DB, measure_agreement
-from uw_restore_core.gpu.cache import CacheEntry
+from uw_restore_core.gpu.agreement import CLEANING_TRIAL_SIZE, measure_agreement, measure_cleaning
+from uw_restore_core.gpu.cleaning import LARGEST_SIZE, GpuCleaning
 from uw_restore_core.gpu.device import Device, Gpu, find_gpu
-from uw_restore_core.gpu.engine import BuildError, TensorRT, UnloadableEngineError, load_tensorrt
+from uw_restore_core.gpu.engine import TensorRT, load_tensorrt
 from uw_restore_core.gpu.pipeline import Pipeline
+from uw_restore_core.gpu.supply import Engine, Supply, build, cache_entry, title_of
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.rendering.renderer import Renderer
+from uw_restore_core.planes import Frame
+from uw_restore_core.rendering.cleaning import Cleaning
+from uw_restore_core.rendering.grade import Grade
 
 log = logging.getLogger("uw_restore")
 _owner_state = threading.local()
-
-
-class DisagreementError(RestoreError):
-    """The engine's pictures are not ONNX Runtime's."""
-
-
-def cache_entry(model: Model, tensorrt: TensorRT, gpu: Gpu | None, precision: str) -> CacheEntry:
-    """An entry that names a GPU has passed its comparison on it. A portable one, built with no GPU, has not."""
-    return CacheEntry(model.sha256, graph.REVISION, tensorrt.name, str(gpu or "portable"), precision)
 
 
 def _close_with_thread(cleanup: ExitStack) -> None:
@@ -42,26 +37,23 @@ def _close_with_thread(cleanup: ExitStack) -> None:
 
 
 class TensorRTBackend:
-    """Any thread may call it: one thread of its own holds the CUDA context and the engine.
-
-    Attributes:
-        plan: The serialised engine.
-        precision: ``fp16``, or ``fp32`` for a model whose FP16 engine fails the comparison.
-    """
+    """Any thread may call it: one thread of its own holds the CUDA context and the engines."""
 
     name = "tensorrt"
     usual_cleaner = "gpu"
-    plan: bytes
-    precision: str
 
     def __init__(self, model: Model, tensorrt: TensorRT, gpu: Gpu) -> None:
         self.model = model
         self._tensorrt, self._gpu = tensorrt, gpu
         self._cleanup = ExitStack()
+        self._cleaners: dict[str, tuple[Cleaner, Engine | RestoreError]] = {}
+        self._cleaning_devices: set[Device] = set()
+        self._cleanup.callback(_close_all, self._cleaning_devices)
         self._closed, self._process = False, os.getpid()
         self._owner = ThreadPoolExecutor(1, "uw_restore_gpu", _close_with_thread, (self._cleanup,))
         try:
-            self._on_owner(self._open)
+            supply = _model_supply(model, tensorrt, gpu, self._is_open)
+            self.engine, self._pipeline = self._on_owner(supply.open, self._cleanup)
         except BaseException:
             self.close()
             raise
@@ -72,17 +64,37 @@ class TensorRTBackend:
     def estimate(self, thumbnail: Array) -> Correction:
         return self._on_owner(self._pipeline.estimate, thumbnail)
 
-    def apply(self, rgb: Array, correction: Correction) -> Array:
-        return self._on_owner(self._pipeline.apply, rgb, correction)
+    def correct(self, frame: Frame, grade: Grade) -> Frame:
+        return self._on_owner(self._pipeline.correct, frame, grade)
 
-    def renderer(self) -> Renderer:
-        return Renderer(self.apply)
+    def load_cleaner(self, cleaner: str) -> str:
+        _, engine = self._on_owner(self._cleaner, cleaner)
+        if isinstance(engine, RestoreError):
+            return f"ONNX Runtime runs it on the CPU, since TensorRT failed ({engine})"
+        return f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
+
+    def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
+        loaded, engine = self._on_owner(self._cleaner, cleaner)
+        if isinstance(engine, RestoreError):
+            return self._on_cpu.start_cleaning(cleaner, width, height)
+        if width > LARGEST_SIZE[0] or height > LARGEST_SIZE[1]:
+            log.warning(
+                "A %dx%d frame is cleaned on the CPU: the engine takes %dx%d at most.", width, height, *LARGEST_SIZE
+            )
+            return self._on_cpu.start_cleaning(cleaner, width, height)
+        device, cleaning = self._on_owner(self._start_cleaning, loaded, engine, width, height)
+        release = functools.partial(_release_later, weakref.ref(self._owner), self._cleaning_devices, device)
+        return cast(Cleaning, _OnOwner(cleaning, self._on_owner, release))
 
     def close(self) -> None:
         self._closed = True
         self._owner.shutdown()
 
-    def _on_owner(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    @functools.cached_property
+    def _on_cpu(self) -> CpuBackend:
+        return CpuBackend(self.model)
+
+    def _on_owner(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
         if self._closed:
             raise RestoreError("The restorer has been closed. Create another.")
         if os.getpid() != self._process:
@@ -90,43 +102,28 @@ class TensorRTBackend:
                 "This restorer runs on the GPU, which a forked process cannot use. Start workers with "
                 "multiprocessing's 'spawn', or give them a Restorer(backend='onnxruntime')."
             )
-        return self._owner.submit(function, *arguments).result()
+        return self._owner.submit(function, *arguments, **named).result()
 
-    def _open(self) -> None:
-        if self._load_cached("fp16", self._gpu) or self._load_cached("fp32", self._gpu):
-            return
-        try:
-            if not self._load_cached("fp16", None):
-                self._build("fp16")
-        except (BuildError, DisagreementError) as error:
-            if not self._is_open():
-                raise
-            log.warning("%s Trying FP32, which is slower.", error)
+    def _cleaner(self, name: str) -> tuple[Cleaner, Engine | RestoreError]:
+        if name not in self._cleaners:
+            cleaner = load_cleaner(name)
             try:
-                self._build("fp32")
-            except DisagreementError as second_error:
-                raise RestoreError(f"{second_error} Use backend onnxruntime.") from error
+                with ExitStack() as trial:
+                    engine, _ = _cleaner_supply(cleaner, self._tensorrt, self._gpu, self._is_open).open(trial)
+                self._cleaners[name] = cleaner, engine
+            except RestoreError as error:  # Slow cleaning is better than no picture.
+                log.warning("TensorRT cannot run the cleaner %s, so the CPU does, which is slow. %s", name, error)
+                self._cleaners[name] = cleaner, RestoreError(str(error))
+        return self._cleaners[name]
 
-    def _load_cached(self, precision: str, built_for: Gpu | None) -> bool:
-        entry = cache_entry(self.model, self._tensorrt, built_for, precision)
-        plan = entry.read()
-        if plan is None:
-            return False
-        try:
-            self._load(plan, precision, trusted=built_for is not None)
-        except UnloadableEngineError:
-            log.warning("The cached engine %s does not load on this machine, so it is rebuilt.", entry.path)
-            return False
-        return True
-
-    def _build(self, precision: str) -> None:
-        log.warning(
-            "Building the %s engine of %s for %s. This happens once, and can take minutes on a Jetson; "
-            "`uw-restore engine build` does it ahead of a dive.",
-            *(precision.upper(), self.model.name, self._gpu.name),
-        )
-        deployed = graph.deployed_graph(self.model, precision).SerializeToString()
-        self._load(self._tensorrt.build(deployed, still_wanted=self._is_open), precision, trusted=False)
+    def _start_cleaning(self, cleaner: Cleaner, engine: Engine, width: int, height: int) -> tuple[Device, GpuCleaning]:
+        with ExitStack() as cleanup:
+            device = Device(self._gpu)
+            cleanup.callback(device.close)
+            cleaning = GpuCleaning(device, cleaner, functools.partial(self._tensorrt.bind, engine.plan), width, height)
+            cleanup.pop_all()
+        self._cleaning_devices.add(device)
+        return device, cleaning
 
     def _is_open(self) -> bool:
         """False once closed or once Python is exiting, so that Ctrl-C need not wait minutes for a build."""
@@ -136,62 +133,84 @@ class TensorRTBackend:
             return False
         return True
 
-    def _load(self, plan: bytes, precision: str, trusted: bool) -> None:
-        with ExitStack() as cleanup:
-            device = Device(self._gpu)
-            cleanup.callback(device.close)
-            pipeline = Pipeline(device, self.model, functools.partial(self._tensorrt.bind, plan))
-            if not trusted:
-                self._compare(pipeline, precision)
-                self._store(plan, precision)
-            self._cleanup.push(cleanup.pop_all())
-        self._pipeline, self.plan, self.precision = pipeline, plan, precision
 
-    def _compare(self, pipeline: Pipeline, precision: str) -> None:
-        frame, score = min(measure_agreement(self.model, pipeline).items(), key=lambda item: item[1])
-        engine = f"The {precision.upper()} engine of {self.model.name}"
-        if score < REQUIRED_DB:
-            raise DisagreementError(
-                f"{engine} differs from ONNX Runtime on the test frame '{frame}': "
-                f"{score:.1f} dB, where {REQUIRED_DB:.0f} are required."
-            )
-        log.info("%s agrees with ONNX Runtime to %.1f dB or better.", engine, score)
+class _OnOwner:
+    """A stream's cleaning, called from the stream's thread. Dropping it frees the GPU as closing it does."""
 
-    def _store(self, plan: bytes, precision: str) -> None:
-        try:
-            cache_entry(self.model, self._tensorrt, self._gpu, precision).write(plan)
-        except OSError as error:  # A robot with a read-only disk must still dive.
-            log.warning(
-                "The engine cannot be cached (%s), so every start builds it. Set XDG_CACHE_HOME to a writable folder.",
-                error,
-            )
+    def __init__(self, cleaning: GpuCleaning, on_owner: Callable[..., Any], release: Callable[[], None]) -> None:
+        self._cleaning, self._on_owner = cleaning, on_owner
+        self.close = weakref.finalize(self, release)
+
+    def __getattr__(self, step: str) -> Callable[..., Any]:
+        return functools.partial(self._on_owner, getattr(self._cleaning, step))
+
+
+def _release_later(owner: "weakref.ref[ThreadPoolExecutor]", devices: set[Device], device: Device) -> None:
+    """Without waiting, since the collector may call it on the owner's own thread."""
+
+    def release() -> None:
+        devices.discard(device)
+        device.close()
+
+    if executor := owner():
+        with suppress(RuntimeError):  # It has shut down, and freed everything.
+            executor.submit(release)
+
+
+def _close_all(devices: set[Device]) -> None:
+    while devices:
+        devices.pop().close()
+
+
+def _model_supply(model: Model, tensorrt: TensorRT, gpu: Gpu, still_wanted: Callable[[], bool]) -> Supply[Pipeline]:
+    def load(device: Device, plan: bytes) -> Pipeline:
+        return Pipeline(device, model, functools.partial(tensorrt.bind, plan))
+
+    return Supply(model, tensorrt, gpu, load, functools.partial(measure_agreement, model), still_wanted)
+
+
+def _cleaner_supply(
+    cleaner: Cleaner, tensorrt: TensorRT, gpu: Gpu, still_wanted: Callable[[], bool]
+) -> Supply[GpuCleaning]:
+    def load(device: Device, plan: bytes) -> GpuCleaning:
+        return GpuCleaning(device, cleaner, functools.partial(tensorrt.bind, plan), *CLEANING_TRIAL_SIZE)
+
+    return Supply(cleaner, tensorrt, gpu, load, functools.partial(measure_cleaning, cleaner), still_wanted)
 
 
 def _reopen(model: Model) -> TensorRTBackend:
     return TensorRTBackend(model, load_tensorrt(), find_gpu())
 
 
-def prepare_engine(model: Model) -> tuple[bytes, str]:
-    """Put the model's engine in the cache. Returns it, and a description that says how far it has been checked."""
-    tensorrt = load_tensorrt()
+def prepare_engine(network: Model | Cleaner) -> tuple[bytes, str]:
+    """Put a network's engine in the cache. Returns it, and a description that says how far it has been checked."""
+    tensorrt, title = load_tensorrt(), title_of(network)
     try:
         gpu = find_gpu()
     except RestoreError as error:
         if not tensorrt.is_rtx:
             raise RestoreError(f"{tensorrt.name} builds only on the GPU that will run the engine. {error}") from error
-        plan = tensorrt.build(graph.deployed_graph(model, "fp16").SerializeToString(), portable=True)
-        entry = cache_entry(model, tensorrt, None, "fp16")
+        plan = build(network, tensorrt, "fp16", portable=True)
+        entry = cache_entry(network, tensorrt, None, "fp16")
         entry.write(plan)
         return plan, (
-            f"{tensorrt.name} built a portable FP16 engine of {model.name}, cached as {entry.path}. There is no GPU "
+            f"{tensorrt.name} built a portable FP16 engine of {title}, cached as {entry.path}. There is no GPU "
             "here, so it has not been run: it is compared with ONNX Runtime when a GPU first loads it."
         )
-    backend = TensorRTBackend(model, tensorrt, gpu)
-    backend.close()
-    entry = cache_entry(model, tensorrt, gpu, backend.precision)
+    make_supply: Callable[..., Supply[Any]] = _model_supply if isinstance(network, Model) else _cleaner_supply
+    stopped = threading.Event()
+
+    def supply() -> Engine:
+        with ExitStack() as cleanup:
+            return make_supply(network, tensorrt, gpu, lambda: not stopped.is_set()).open(cleanup)[0]
+
+    with ThreadPoolExecutor(1) as builder, ExitStack() as waiting:  # So that Ctrl-C need not wait for the build.
+        waiting.callback(stopped.set)
+        engine = builder.submit(supply).result()
+    entry = cache_entry(network, tensorrt, gpu, engine.precision)
     if entry.read() is None:
         raise RestoreError(f"The engine could not be cached as {entry.path}. Set XDG_CACHE_HOME to a writable folder.")
-    return backend.plan, (
-        f"The {backend.precision.upper()} engine of {model.name} for {tensorrt.name} on {gpu} agrees with "
+    return engine.plan, (
+        f"The {engine.precision.upper()} engine of {title} for {tensorrt.name} on {gpu} agrees with "
         f"ONNX Runtime, and is cached as {entry.path}."
     )

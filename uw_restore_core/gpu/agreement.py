@@ -1,26 +1,35 @@
-"""Compare a way of running a model with ONNX Runtime's FP32 on the CPU, at full size."""
+"""Compare a way of running a model or a cleaner with ONNX Runtime's FP32 on the CPU, at full size."""
 
+import functools
 import math
 from typing import Protocol
 
 import cv2
 import numpy as np
 
+from uw_restore_core.backends.cleaner_file import Cleaner, open_body, run_body
 from uw_restore_core.backends.model import Model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.frames import Array, shrink
 from uw_restore_core.media.reef import render_scene
-from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.picture.guards import guard
-from uw_restore_core.rendering.plain import apply_plain
+from uw_restore_core.planes import Frame
+from uw_restore_core.rendering import plain
+from uw_restore_core.rendering.cleaning import Cleaning, FlowFinder, bases_of
+from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
 REQUIRED_DB = 40.0
+CLEANING_TRIAL_SIZE = (250, 150)
+# Restoring stretches whatever a cleaner gets wrong, so its errors are judged this much larger.
+_STRETCH = 3
 
 
 class Runner(Protocol):
     def estimate(self, thumbnail: Array) -> Correction: ...
 
-    def apply(self, rgb: Array, correction: Correction) -> Array: ...
+    def correct(self, frame: Frame, grade: Grade) -> Frame: ...
 
 
 def trial_frames(width: int = 641, height: int = 481) -> dict[str, Array]:
@@ -47,6 +56,27 @@ def measure_agreement(model: Model, runner: Runner) -> dict[str, float]:
     return {name: _compare(reference, runner, rgb) for name, rgb in trial_frames().items()}
 
 
+def measure_cleaning(cleaner: Cleaner, cleaning: Cleaning) -> dict[str, float]:
+    """Likewise on the last of three moving, noisy and snowy frames. ``cleaning`` is for the trial's size."""
+    reference = PlainCleaning(cleaner, functools.partial(run_body, open_body(cleaner)))
+    grade, random, scores = Grade(Correction.from_matrix(IDENTITY_MATRIX)), np.random.default_rng(0), {}
+    for name, scene in trial_frames(*CLEANING_TRIAL_SIZE).items():
+        find_flow = FlowFinder()
+        for step in range(3):
+            flakes = cv2.blur(900.0 * (random.random(scene.shape[:2]) < 0.002), (3, 3))[..., None]
+            noisy = np.roll(scene, 3 * step, axis=1) + flakes + random.normal(0, 4, scene.shape)
+            frame = noisy.clip(0, 255).astype(np.uint8).astype(np.uint16) * 257
+            eighths = [each.split(frame) for each in (reference, cleaning)]
+            flow = find_flow(eighths[0][0], continues=True)
+            for each, view in zip((reference, cleaning), eighths, strict=True):
+                each.prepare(bases_of(view), flow, desnow=1.0)
+                each.run_body()
+                each.blend()
+        ours, theirs = (np.asarray(each.correct(frame, grade, denoise=1.0)) for each in (cleaning, reference))
+        scores[name] = psnr(ours * (_STRETCH / 257), theirs * (_STRETCH / 257))
+    return scores
+
+
 def psnr(ours: Array, theirs: Array) -> float:
     error = float(np.mean(np.square(ours.astype(np.float32) - theirs)))
     return 10 * math.log10(255**2 / error) if error else math.inf
@@ -58,4 +88,4 @@ def _compare(reference: CpuBackend, runner: Runner, rgb: Array) -> float:
     if not correction.is_finite():
         return -math.inf
     ours, theirs = (guard(thumbnail, each)[0] for each in (correction, reference.estimate(thumbnail)))
-    return psnr(runner.apply(rgb, ours), apply_plain(rgb, theirs))
+    return psnr(runner.correct(rgb, Grade(ours)), plain.correct(rgb, Grade(theirs)))

@@ -1,7 +1,8 @@
 """One GPU through CUDA's driver API: a context, a stream, memory, kernels and graphs."""
 
 import ctypes
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return values[0] if values else None
 
 
+@functools.cache
 def compile_kernels(source: str, capability: tuple[int, int]) -> bytes:
     """Machine code for one GPU, which unlike PTX loads on a driver older than the compiler."""
     try:
@@ -56,6 +58,8 @@ class Gpu:
     handle: Any
     name: str
     capability: tuple[int, int]
+    integrated: bool
+    """Whether it shares the CPU's memory, as a Jetson's does."""
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.capability[0]}.{self.capability[1]})"
@@ -74,29 +78,39 @@ def find_gpu() -> Gpu:
     attribute = driver.CUdevice_attribute
     major = call(driver.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
     minor = call(driver.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
-    return Gpu(handle, call(driver.cuDeviceGetName, 256, handle).split(b"\0")[0].decode(), (major, minor))
+    integrated = bool(call(driver.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_INTEGRATED, handle))
+    return Gpu(handle, call(driver.cuDeviceGetName, 256, handle).split(b"\0")[0].decode(), (major, minor), integrated)
 
 
 class Buffer:
-    """Pinned host memory and its twin on the GPU. Copies are queued on the stream, and finish later."""
+    """Pinned host memory and its twin on the GPU. Copies are queued on the stream, and finish later.
 
-    def __init__(self, size: int, stream: Any) -> None:
-        self._stream = stream
+    A ``mapped`` one has no twin: the GPU reads and writes the host's bytes, and nothing is copied.
+    """
+
+    def __init__(self, size: int, stream: Any, mapped: bool = False) -> None:
+        self._stream, self._mapped = stream, mapped
         with ExitStack() as cleanup:
-            self.address = int(call(driver.cuMemAlloc, size))
-            cleanup.callback(driver.cuMemFree, self.address)
-            self._host_address = int(call(driver.cuMemHostAlloc, size, 0))
+            self._host_address = int(call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_DEVICEMAP * mapped))
             cleanup.callback(driver.cuMemFreeHost, self._host_address)
+            if mapped:
+                self.address = int(call(driver.cuMemHostGetDevicePointer, self._host_address, 0))
+            else:
+                self.address = int(call(driver.cuMemAlloc, size))
+                cleanup.callback(driver.cuMemFree, self.address)
             self.close = cleanup.pop_all().close
         self.host: Array = np.asarray(memoryview((ctypes.c_uint8 * size).from_address(self._host_address)))
 
     def upload(self, part: slice = slice(None)) -> None:
-        start, stop, _ = part.indices(self.host.size)
-        call(driver.cuMemcpyHtoDAsync, self.address + start, self._host_address + start, stop - start, self._stream)
+        self._copy(driver.cuMemcpyHtoDAsync, self.address, self._host_address, part)
 
     def download(self, part: slice = slice(None)) -> None:
+        self._copy(driver.cuMemcpyDtoHAsync, self._host_address, self.address, part)
+
+    def _copy(self, function: Callable[..., Any], target: int, source: int, part: slice) -> None:
         start, stop, _ = part.indices(self.host.size)
-        call(driver.cuMemcpyDtoHAsync, self._host_address + start, self.address + start, stop - start, self._stream)
+        if not self._mapped:
+            call(function, target + start, source + start, stop - start, self._stream)
 
 
 class Device:
@@ -107,13 +121,20 @@ class Device:
         # Never released: that could destroy the context under whatever TensorRT keeps in it between engines.
         call(driver.cuCtxSetCurrent, call(driver.cuDevicePrimaryCtxRetain, gpu.handle))
         self.stream = call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
-        self._cleanup = ExitStack()
+        self._cleanup, self._closed = ExitStack(), False
         self._cleanup.callback(driver.cuStreamDestroy, self.stream)
 
     def buffer(self, size: int) -> Buffer:
         buffer = Buffer(size, self.stream)
         self._cleanup.callback(buffer.close)
         return buffer
+
+    def memory(self, size: int) -> int:
+        """The address of zeroed bytes that only the GPU reads and writes."""
+        address = int(call(driver.cuMemAlloc, size))
+        self._cleanup.callback(driver.cuMemFree, address)
+        call(driver.cuMemsetD8Async, address, 0, size, self.stream)
+        return address
 
     def event(self, sleep: bool = False) -> Any:
         """With ``sleep``, waiting for it frees the CPU core, and wakes a little later."""
@@ -133,14 +154,14 @@ class Device:
     def synchronize(self) -> None:
         call(driver.cuStreamSynchronize, self.stream)
 
-    def load_kernels(self, source: str, names: list[str]) -> dict[str, Any]:
+    def load_kernels(self, source: str, names: Iterable[str]) -> dict[str, Any]:
         module = call(driver.cuModuleLoadData, compile_kernels(source, self.gpu.capability))
         self._cleanup.callback(driver.cuModuleUnload, module)
         return {name: call(driver.cuModuleGetFunction, module, name.encode()) for name in names}
 
-    def launch(self, kernel: Any, threads: int, *arguments: ctypes.c_void_p | ctypes.c_int) -> None:
+    def launch(self, kernel: Any, threads: int, argument: ctypes.Structure) -> None:
         blocks = -(-threads // _THREADS_PER_BLOCK)
-        parameters = (tuple(argument.value for argument in arguments), tuple(map(type, arguments)))
+        parameters = ((argument,), (None,))  # Passed by value, so the caller may change it at once.
         call(driver.cuLaunchKernel, kernel, blocks, 1, 1, _THREADS_PER_BLOCK, 1, 1, 0, self.stream, parameters, 0)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
@@ -161,5 +182,7 @@ class Device:
         self._cleanup.callback(release)
 
     def close(self) -> None:
-        driver.cuStreamSynchronize(self.stream)  # Unchecked: a GPU that has failed must still be let go.
+        if not self._closed:
+            driver.cuStreamSynchronize(self.stream)  # Unchecked: a GPU that has failed must still be let go.
+        self._closed = True
         self._cleanup.close()

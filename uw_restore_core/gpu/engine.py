@@ -4,7 +4,7 @@ import functools
 import importlib
 import importlib.util
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from uw_restore_core.errors import RestoreError
@@ -12,6 +12,8 @@ from uw_restore_core.gpu.device import Device
 
 OLDEST_VERSION = (10, 3)
 _RTX = "tensorrt_rtx"
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 log = logging.getLogger("uw_restore")
 
@@ -45,8 +47,17 @@ class TensorRT:
 
         self._logger = Logger()
 
-    def build(self, graph: bytes, portable: bool = False, still_wanted: Callable[[], bool] = lambda: True) -> bytes:
-        """Compile an ONNX graph for this machine's GPU or, with TensorRT-RTX and ``portable``, without one."""
+    def build(
+        self,
+        graph: bytes,
+        portable: bool = False,
+        still_wanted: Callable[[], bool] = lambda: True,
+        size_range: Sequence[Shapes] = (),
+    ) -> bytes:
+        """Compile an ONNX graph for this machine's GPU or, with TensorRT-RTX and ``portable``, without one.
+
+        A graph of no fixed size needs a ``size_range``: its inputs' least, usual and largest shapes.
+        """
         trt = self._trt
 
         class Monitor(trt.IProgressMonitor):  # type: ignore[name-defined]
@@ -68,6 +79,11 @@ class TensorRT:
             self._errors[:] = [str(parser.get_error(index)) for index in range(min(parser.num_errors, 1))]
             raise BuildError(self._failure("read the model", "Export it again with `uw-restore-train export`."))
         config = builder.create_builder_config()
+        if size_range:
+            profile = builder.create_optimization_profile()
+            for name in size_range[0]:
+                profile.set_shape(name, *(shapes[name] for shapes in size_range))
+            config.add_optimization_profile(profile)
         monitor = Monitor()
         config.progress_monitor = monitor
         config.clear_flag(trt.BuilderFlag.TF32)  # It would give the FP32 parts FP16's ten bits.
@@ -81,7 +97,9 @@ class TensorRT:
             raise BuildError(self._failure("build an engine", "Free some GPU memory, or use backend onnxruntime."))
         return bytes(plan)
 
-    def bind(self, plan: bytes, device: Device, addresses: Mapping[str, int]) -> Callable[[], None]:
+    def bind(
+        self, plan: bytes, device: Device, addresses: Mapping[str, int], shapes: Shapes | None = None
+    ) -> Callable[[], None]:
         """Load an engine onto these tensors, and return the call that queues it as one CUDA graph."""
         self._errors.clear()
         # Freed last first: a context needs its engine, and an engine its runtime.
@@ -91,7 +109,11 @@ class TensorRT:
         if owners[1] is None:
             raise UnloadableEngineError(self._failure("load the engine", "Use backend onnxruntime."))
         owners.append(owners[1].create_execution_context())
-        if owners[2] is None or not all(owners[2].set_tensor_address(*tensor) for tensor in addresses.items()):
+        if not (
+            owners[2] is not None
+            and all(owners[2].set_input_shape(*tensor) for tensor in (shapes or {}).items())
+            and all(owners[2].set_tensor_address(*tensor) for tensor in addresses.items())
+        ):
             raise UnloadableEngineError(self._failure("prepare the engine", "Free some GPU memory."))
 
         def enqueue() -> None:

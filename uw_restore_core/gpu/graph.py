@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from uw_restore_core.backends.cleaner_file import Cleaner
 from uw_restore_core.backends.model import Model
 from uw_restore_core.backends.runtime import cpu_session, load_onnxruntime, session_options
 
@@ -33,6 +34,14 @@ def deployed_graph(model: Model, precision: str) -> onnx.ModelProto:
     graph = fold_constants(model.content)
     if precision == "fp16":
         _write_precision(graph.graph, _choose_half_nodes(graph.graph))
+    return onnx.shape_inference.infer_shapes(graph, check_type=True, strict_mode=True)
+
+
+def deployed_body(cleaner: Cleaner, precision: str) -> onnx.ModelProto:
+    """Likewise for a cleaner, which is all feature convolutions, and takes frames of any size."""
+    graph = fold_constants(cleaner.content)
+    if precision == "fp16":
+        _write_precision(graph.graph, set(range(len(graph.graph.node))))
     return onnx.shape_inference.infer_shapes(graph, check_type=True, strict_mode=True)
 
 

@@ -1,6 +1,6 @@
 """All the small work on a frame. Every step between the network and the pixels changes the small correction."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from uw_restore_core.lock import Lock
 from uw_restore_core.look import Look
 from uw_restore_core.picture.border_watch import BorderWatch
 from uw_restore_core.picture.cells import to_cells
-from uw_restore_core.picture.clarity import clarify, restored_noise, sample_noise
+from uw_restore_core.picture.clarity import clarify, noise_left, restored_noise, sample_noise
 from uw_restore_core.picture.continuity import Continuity
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.extremes import keep_extremes
@@ -20,6 +20,7 @@ from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS
 from uw_restore_core.picture.steady import Steadier
 from uw_restore_core.picture.view import View, view_of
+from uw_restore_core.planes import Frame
 
 if TYPE_CHECKING:
     from uw_restore_core.backends.base import Backend
@@ -52,19 +53,19 @@ class Chain:
     def __init__(self, backend: "Backend", mask: Mask | None = None) -> None:
         self._backend, self._mask = backend, mask
         self._borders, self._continuity, self._steadier = BorderWatch(), Continuity(), Steadier()
-        self._noise = 0.0
+        self._noise, self._noise_left = 0.0, 1.0
         self._last_clarity: float | None = None
 
     def plan(
         self,
-        rgb: Array,
+        frame: Frame,
         look: Look,
         timestamp: float | None = None,
         lock: Lock | None = None,
         one_matrix: bool = False,
     ) -> Plan:
-        view = self.view(rgb, look)
-        thumbnail = view.thumbnail(rgb, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
+        view = self.view(frame, look)
+        thumbnail = view.thumbnail(frame, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
         cells = to_cells(thumbnail)
         step = self._continuity(cells, timestamp)
         if lock:
@@ -76,7 +77,8 @@ class Chain:
         colour_step = step._replace(continues=step.continues and look.clarity == self._last_clarity)
         self._last_clarity = look.clarity
         if look.clarity and not one_matrix:  # It differs from place to place.
-            noise = restored_noise(view.filled(sample_noise(view.borders.crop(rgb))), correction)
+            left = self._noise_left if look.cleans and step.continues else 1.0
+            noise = restored_noise(view.filled(sample_noise(view.cropped(frame))), correction, left)
             self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if colour_step.continues and look.smoothing else 1)
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
         correction = self._steadier(cells, correction, evidence, colour_step, look.smoothing)
@@ -87,8 +89,16 @@ class Chain:
             correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
         return Plan(look, view, thumbnail, correction, step.continues, lock, evidence)
 
-    def view(self, rgb: Array, look: Look) -> View:
-        return view_of(rgb.shape[1], rgb.shape[0], self._borders(rgb) if look.borders else NO_BORDERS, self._mask)
+    def review(self, frame: Frame, restored: Frame, plan: Plan) -> None:
+        """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""
+        self._noise_left = 1.0
+        if plan.look.cleans and plan.look.clarity and not plan.lock:
+            raw, rendered = (plan.view.filled(sample_noise(plan.view.cropped(each))) for each in (frame, restored))
+            self._noise_left = noise_left(raw, rendered, plan.correction)
+
+    def view(self, frame: Frame, look: Look) -> View:
+        borders = self._borders(cast(Array, frame)) if look.borders else NO_BORDERS
+        return view_of(frame.shape[1], frame.shape[0], borders, self._mask)
 
     def estimate(self, thumbnail: Array) -> tuple[Correction, float]:
         """The model's correction, guarded. A model that never learned darkness is shown the frame brightened."""

@@ -9,6 +9,7 @@ from uw_restore_core.frames import Array
 from uw_restore_core.picture.cells import GRID, LEVEL, in_each_channel, luminance
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.guards import chroma
+from uw_restore_core.planes import Frame
 
 _NOISE_GRID = 20
 _NEIGHBOURHOOD = 1.5
@@ -20,7 +21,7 @@ _ALLOWED_NOISE, _ROUNDING_NOISE = 12 * LEVEL, 0.5 * LEVEL
 _COLOUR_EXPONENT = 0.3
 
 
-def sample_noise(rgb: Array) -> Array:
+def sample_noise(rgb: Frame) -> Array:
     """A square grid of RGB samples of what changes from pixel to pixel but not along a line, in 0..1."""
     corners = rgb[_noise_taps(*rgb.shape[:2])].astype(np.float32)
     return (corners[0] - corners[1] - corners[2] + corners[3]) * np.float32(0.5 / np.iinfo(rgb.dtype).max)
@@ -35,14 +36,22 @@ def _noise_taps(height: int, width: int) -> tuple[Array, Array]:
     return rows[:, None] + down, columns + across
 
 
-def restored_noise(samples: Array, correction: Correction) -> float:
-    """The deviation of the noise in brightness, once restored. Rounding counts, where a codec hid the rest."""
+def restored_noise(samples: Array, correction: Correction, left: float = 1.0) -> float:
+    """The deviation in brightness of the noise that is ``left``, once restored. Rounding counts as noise too."""
     slope = correction.slope().mean(axis=0)
-    sizes = np.abs(samples.reshape(-1, 3) @ slope)
+    return float(np.hypot(left * _deviation(samples @ slope), _ROUNDING_NOISE * np.linalg.norm(slope) * 3**0.5))
+
+
+def noise_left(raw: Array, restored: Array, correction: Correction) -> float:
+    """From samples of both frames, the share of the noise that the cleaner left."""
+    uncleaned = raw @ correction.matrix[:, :3].T * cv2.resize(correction.gain, raw.shape[:2])
+    return min(_deviation(restored.mean(axis=2)) / max(_deviation(uncleaned.mean(axis=2)), 1e-6), 1.0)
+
+
+def _deviation(samples: Array) -> float:
     # The mean of the smaller three quarters leaves out edges, and does not jump by whole levels as a median does.
-    kept = len(sizes) * 3 // 4
-    measured = np.partition(sizes, kept)[:kept].mean() / 0.515
-    return float(np.hypot(measured, _ROUNDING_NOISE * np.linalg.norm(slope) * 3**0.5))
+    kept = samples.size * 3 // 4
+    return float(np.partition(np.abs(samples), kept, axis=None)[:kept].mean()) / 0.515
 
 
 def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: float) -> Correction:

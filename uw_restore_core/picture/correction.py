@@ -38,10 +38,6 @@ class Correction:
         """Width and height."""
         return self.gain.shape[1], self.gain.shape[0]
 
-    def packed(self) -> Array:
-        """The matrix, the gain and the offset in one row of floats, as the CUDA kernel reads them."""
-        return np.concatenate([self.matrix.ravel(), self.gain.ravel(), self.offset.ravel()])
-
     def is_finite(self) -> bool:
         return math.isfinite(sum(cv2.sumElems(self.gain + self.offset)) + self.matrix.sum())
 

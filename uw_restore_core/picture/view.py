@@ -13,6 +13,7 @@ from uw_restore_core.frames import Array, shrink
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS, RIM, RIM_RINGING, Borders
+from uw_restore_core.planes import Frame, Planes, paste
 
 _TILES = 8
 # A dome's edge is blurred inwards by up to this share of its radius.
@@ -40,9 +41,17 @@ class View:
         self._sources: dict[int, Array | None] = {}
         self._passed = list(self._hidden_tiles())
 
-    def thumbnail(self, rgb: Array, size: int) -> Array:
+    def cropped(self, frame: Frame) -> Frame:
+        """The frame without its bars."""
+        if not isinstance(frame, Planes):
+            return self.borders.crop(frame)
+        top, bottom, left, right = self.borders[:4]
+        return frame.cropped(slice(top, self._height - bottom), slice(left, self._width - right))
+
+    def thumbnail(self, frame: Frame, size: int) -> Array:
         """Of the frame without its bars, with the scene mirrored into whatever else hides it."""
-        return self.filled(shrink(self.borders.crop(rgb), size))
+        scene = self.cropped(frame)
+        return self.filled(scene.shrunk(size) if isinstance(scene, Planes) else shrink(scene, size))
 
     def filled(self, cells: Array) -> Array:
         """A square grid of samples over the frame without its bars, with hidden ones replaced by the scene's."""
@@ -60,19 +69,16 @@ class View:
         width, height = self._width, self._height
         return correction.placed(left / width, top / height, 1 - right / width, 1 - bottom / height)
 
-    def pass_through(self, rgb: Array, restored: Array) -> Array:
+    def pass_through(self, frame: Frame, restored: Frame) -> Frame:
         """Put back what is masked, and what is black in a border. Text there, or a fish, is restored."""
         for box, hidden, ceiling in self._passed:
-            raw = rgb[box]
             if ceiling is not None:
+                raw = frame[box]
                 ceiling *= np.iinfo(raw.dtype).max // 255
                 if cv2.norm(raw, cv2.NORM_INF) > ceiling:
                     black = cv2.inRange(raw, (0, 0, 0), (ceiling,) * 3)
                     hidden = black if hidden is None else black & hidden
-            if hidden is None:
-                restored[box] = raw
-            else:
-                cv2.copyTo(raw, hidden, restored[box])
+            paste(frame, restored, box, hidden)
         return restored
 
     def _hidden_tiles(self) -> Iterator[_Tile]:

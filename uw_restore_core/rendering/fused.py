@@ -1,52 +1,76 @@
-"""The full-size pass as one C loop (fused.c), built at install time where there is a compiler."""
+"""The C kernels in kernels/, built at install time where there is a compiler. They take 8-bit frames."""
 
 import ctypes
 import functools
 import importlib.util
 import logging
-from collections.abc import Callable
+from ctypes import c_float, c_int, c_void_p
 
 import numpy as np
 
-from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.picture.correction import Correction
+from uw_restore_core.frames import usable_cores
+from uw_restore_core.operating_system import COMPILER_ADVICE
+from uw_restore_core.planes import BT601, Frame, Planes
+from uw_restore_core.rendering.grade import Grade
 
 _PIXELS_WORTH_A_THREAD = 200_000
 
 
-def bind(library: str) -> Callable[..., int]:
-    kernel = ctypes.CDLL(library).uw_restore_apply
-    kernel.argtypes = [*[ctypes.c_void_p] * 2, *[ctypes.c_int] * 2, *[ctypes.c_void_p] * 3, *[ctypes.c_int] * 3]
-    return kernel
+class CFrame(ctypes.Structure):
+    _fields_ = (
+        ("rgb", c_void_p),
+        ("planes", c_void_p * 3),
+        ("strides", c_int * 3),
+        *((name, c_int) for name in ("width", "height")),
+        *((name, c_float) for name in ("red_share", "blue_share")),
+        ("full_range", c_int),
+    )
+
+    @classmethod
+    def of(cls, frame: Frame) -> "CFrame":
+        """It holds addresses only: keep the frame."""
+        height, width = frame.shape[:2]
+        if not isinstance(frame, Planes):
+            return cls(frame.ctypes.data, (), (), width, height, *BT601)
+        addresses, strides = zip(*((plane.ctypes.data, plane.strides[0]) for plane in frame.planes), strict=True)
+        return cls(None, addresses, strides, width, height, *frame.shares, frame.full_range)
+
+
+class CCleaned(ctypes.Structure):
+    _fields_ = (("planes", c_void_p), ("width", c_int), ("height", c_int), ("denoise", c_float), ("desnow", c_float))
+
+
+def bind(path: str) -> ctypes.CDLL:
+    kernels = ctypes.CDLL(path)
+    kernels.uw_restore_correct.argtypes = [c_void_p] * 4 + [c_int] * 3
+    kernels.uw_restore_clean.argtypes = [c_void_p, c_int, c_int]
+    return kernels
 
 
 @functools.cache
-def _kernel() -> Callable[..., int] | None:
+def library() -> ctypes.CDLL | None:
     spec = importlib.util.find_spec("uw_restore_core._fused")
     if spec is None or spec.origin is None:
         logging.getLogger("uw_restore").warning(
-            "uw_restore was installed without its C kernel, so the CPU restores large frames several times slower. "
-            "Install a C compiler (apt install gcc), then reinstall uw_restore."
+            "uw_restore was installed without its C kernel, so the CPU restores large frames several times slower. %s",
+            COMPILER_ADVICE,
         )
         return None
     return bind(spec.origin)
 
 
 def available() -> bool:
-    return _kernel() is not None
+    return library() is not None
 
 
-def apply(rgb: Array, correction: Correction) -> Array:
-    """The same as ``apply_plain`` to within one level, for uint8 frames, where ``available()``."""
-    kernel = _kernel()
-    assert kernel is not None
-    rgb = np.ascontiguousarray(rgb, np.uint8)
-    parts = [np.ascontiguousarray(part, np.float32) for part in (correction.matrix, correction.gain, correction.offset)]
-    height, width = rgb.shape[:2]
-    map_height, map_width = correction.gain.shape[:2]
-    restored = np.empty_like(rgb)
-    addresses = [part.ctypes.data for part in parts]
-    threads = min(usable_cores(), width * height // _PIXELS_WORTH_A_THREAD)
-    if kernel(rgb.ctypes.data, restored.ctypes.data, width, height, *addresses, map_width, map_height, threads):
-        raise MemoryError
+def correct(frame: Frame, grade: Grade, cleaned: CCleaned | None = None) -> Frame:
+    """The same as ``plain.correct`` to within a level, for a checked frame, where ``available()``."""
+    kernels = library()
+    assert kernels is not None
+    restored = frame.blank() if isinstance(frame, Planes) else np.empty_like(frame)
+    packed, threads = grade.packed(), min(usable_cores(), frame.shape[0] * frame.shape[1] // _PIXELS_WORTH_A_THREAD)
+    ends = (ctypes.byref(CFrame.of(each)) for each in (frame, restored))
+    kernels.uw_restore_correct(
+        *ends, cleaned and ctypes.byref(cleaned), packed.ctypes.data, *grade.correction.map_size, threads
+    )
     return restored

@@ -31,6 +31,7 @@ def table(timings: Sequence[Timing]) -> Table:
         "Frames",
         "Peak MB",
         "Start-up s",
+        "Noise dB",
     ):
         result.add_column(heading, justify="right")
     result.add_column("Stages, median ms")
@@ -42,15 +43,20 @@ def table(timings: Sequence[Timing]) -> Table:
             Text(timing.name),
             timing.backend,
             f"{timing.median_ms:.2f}",
-            f"{timing.p99_ms:.2f}",
+            _figure(timing.p99_ms, 2),
             f"{timing.median_ms / floor:.2f}",
-            f"{classical / timing.median_ms:.2f}",
+            f"{classical / max(timing.median_ms, 1e-3):.2f}",
             str(timing.frames),
-            f"{timing.peak_memory_mb:.0f}",
-            f"{timing.startup_s:.2f}",
+            _figure(timing.peak_memory_mb, 0),
+            _figure(timing.startup_s, 2),
+            _figure(timing.noise_db, 1),
             ", ".join(f"{stage} {milliseconds:.2f}" for stage, milliseconds in timing.stages_ms.items()),
         )
     return result
+
+
+def _figure(value: float | None, decimals: int) -> str:
+    return "" if value is None else f"{value:.{decimals}f}"
 
 
 def write_json(timings: Sequence[Timing], machine: str, source: str, path: Path) -> None:

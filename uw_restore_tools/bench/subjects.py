@@ -1,10 +1,13 @@
-"""What the benchmark times. Each subject takes a uint8 RGB frame and returns one of the same size."""
+"""What the benchmark times. Each subject takes an 8-bit frame and returns one of the same size."""
 
 import contextlib
+import functools
+import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -14,10 +17,11 @@ from uw_restore_core.backends.base import Backend
 from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.look import Look
+from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.picture.chain import Chain
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
+from uw_restore_core.planes import Frame, Planes
 from uw_restore_core.rendering.renderer import Renderer
 from uw_restore_core.stream import Stream
 
@@ -31,28 +35,25 @@ _PEER_CONTRACT = "A peer takes one 1x3xHxW float32 RGB image in 0..1, and return
 class Subject:
     name: str
     backend: str
-    run: Callable[[Array], Array]
-    stage_ends: dict[str, float] = field(default_factory=dict)
-    """When each stage of the last frame ended, in order."""
+    run: Callable[[Any], object]
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+    """What each stage of the last frame took, in order."""
+    prepare: Callable[[Array], Frame] = np.asarray
+    """What a frame is made into beforehand."""
 
 
 class _MarkedBackend:
-    """A back end that notes when each stage ends."""
+    """A back end that notes when its network starts and ends."""
 
     def __init__(self, backend: Backend) -> None:
-        self.name, self.model, self.close = backend.name, backend.model, backend.close
-        self.stage_ends: dict[str, float] = {}
-        self._backend = backend
+        self.model, self._backend = backend.model, backend
+        self.marks: dict[str, float] = {}
 
     def estimate(self, thumbnail: Array) -> Correction:
-        self.stage_ends["shrink"] = time.perf_counter()
+        self.marks["shrink"] = time.perf_counter()
         correction = self._backend.estimate(thumbnail)
-        self.stage_ends["network"] = time.perf_counter()
+        self.marks["network"] = time.perf_counter()
         return correction
-
-    def apply(self, rgb: Array, correction: Correction) -> Array:
-        self.stage_ends["steady"] = time.perf_counter()
-        return self._backend.apply(rgb, correction)
 
 
 class _StretchedMask(Mask):
@@ -69,24 +70,39 @@ def backends_that_run() -> list[str]:
     return ["onnxruntime"]
 
 
-def stream_on(backend: Backend, clarity: float = 0.0, mask: str = "") -> Subject:
-    """The stream that the node and the file tools use, with every step of its chain."""
-    marked = _MarkedBackend(backend)
-    stream = Stream(
-        Chain(marked, _StretchedMask(mask) if mask else None), Renderer(marked.apply), Look(clarity=clarity)
-    )
+def stream_on(backend: Backend, look: Look, mask: str = "", variant: str = "") -> Subject:
+    """The stream that the node and the file tools use. A ``variant`` is "lock", or "yuv" for the relay's planes."""
+    marked, cleaner = _MarkedBackend(backend), backend.usual_cleaner if look.cleaner == "auto" else look.cleaner
+    renderer = Renderer(backend.correct, functools.partial(backend.start_cleaning, cleaner))
+    stream = Stream(Chain(cast(Backend, marked), _StretchedMask(mask) if mask else None), renderer, look)
+    stream.locked = variant == "lock"
+    stages: dict[str, float] = {}
 
-    def run(rgb: Array) -> Array:
-        restored = stream(rgb)
-        marked.stage_ends["apply"] = time.perf_counter()  # Here, to count passing the mask and the borders through.
+    def run(frame: Any) -> object:
+        marked.marks.clear()
+        start = time.perf_counter()
+        restored = stream(frame)
+        marked.marks["steady"] = time.perf_counter() - sum(renderer.stage_seconds.values())
+        stages.clear()
+        stages.update(
+            zip(marked.marks, np.diff([start, *marked.marks.values()]), strict=True), **renderer.stage_seconds
+        )
         return restored
 
-    name = Path(backend.model.name).name + (f" + clarity {clarity:g}" if clarity else "") + (" + mask" if mask else "")
-    return Subject(name, backend.name, run, marked.stage_ends)
+    changed = {name: value for name, value in asdict(look).items() if value != SETTINGS[name].default}
+    parts = [f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}" for name, value in changed.items()]
+    name = " + ".join(filter(None, [Path(backend.model.name).name, *parts, mask and "mask", variant]))
+    return Subject(name, backend.name, run, stages, _as_planes if variant == "yuv" else np.asarray)
 
 
-def restorer(model: str, backend: str, clarity: str = "0", mask: str = "") -> Subject:
-    return stream_on(open_backend(model, backend)[0], float(clarity), mask)
+def _as_planes(rgb: Array) -> Planes:
+    height, width = (max(side // 2, 1) for side in rgb.shape[:2])
+    shapes = (2 * height, 2 * width), (height, width), (height, width)
+    return Planes(*(np.empty(shape, np.uint8) for shape in shapes)).encoded(cv2.resize(rgb, shapes[0][::-1]))
+
+
+def restorer(model: str, backend: str, look: str = "{}", mask: str = "", variant: str = "") -> Subject:
+    return stream_on(open_backend(model, backend)[0], Look(**json.loads(look)), mask, variant)
 
 
 def grey_world_clahe() -> Subject:

@@ -2,14 +2,14 @@
 
 import itertools
 import json
-import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,12 +17,15 @@ import numpy as np
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.operating_system import peak_memory
 from uw_restore_tools.bench.subjects import SUBJECTS, Subject
 
 SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4k": (3840, 2160)}
 DISTINCT_FRAMES = 8
 FEWEST_FRAMES = 5
 _WARM_UP_SHARE = 0.1
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,14 @@ class Timing:
     height: int
     frames: int
     median_ms: float
-    p99_ms: float
+    p99_ms: float | None
     stages_ms: dict[str, float]
-    peak_memory_mb: float
+    peak_memory_mb: float | None
     """The process's resident memory, less the test frames."""
-    startup_s: float
+    startup_s: float | None
     """From starting Python to the first finished frame."""
+    noise_db: float | None = None
+    """See ``denoisers.noise_score``."""
 
 
 def time_subject(subject: Sequence[str], frames: Sequence[Array], seconds: float) -> Timing:
@@ -70,10 +75,14 @@ def resized(frames: Sequence[Array], width: int, height: int) -> list[Array]:
     ]
 
 
+def there_and_back(frames: Sequence[Item]) -> Iterator[Item]:
+    """For ever. A jump back to the first frame would read as a cut."""
+    return itertools.cycle([*frames, *frames[-2:0:-1]])
+
+
 def measure(subject: Subject, frames: Sequence[Array], seconds: float, started: float) -> Timing:
     """In this process. Start-up is counted from ``started``, a ``time.time()``."""
-    # Forwards and back, since a jump to the first frame would read as a cut.
-    feed = itertools.cycle([*frames, *frames[-2:0:-1]])
+    feed = there_and_back([subject.prepare(rgb) for rgb in frames])
     subject.run(next(feed))
     startup = time.time() - started
 
@@ -81,13 +90,13 @@ def measure(subject: Subject, frames: Sequence[Array], seconds: float, started: 
     while time.perf_counter() < warm:
         subject.run(next(feed))
     totals: list[float] = []
-    stages: list[Array] = []
+    stages: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(totals) < FEWEST_FRAMES or time.perf_counter() < deadline:
         rgb, start = next(feed), time.perf_counter()
         subject.run(rgb)
         totals.append(time.perf_counter() - start)
-        stages.append(np.diff([start, *subject.stage_ends.values()]))
+        stages.append(list(subject.stage_seconds.values()))
 
     return Timing(
         subject.name,
@@ -97,16 +106,10 @@ def measure(subject: Subject, frames: Sequence[Array], seconds: float, started: 
         frames=len(totals),
         median_ms=1000 * float(np.median(totals)),
         p99_ms=1000 * float(np.percentile(totals, 99)),
-        stages_ms=dict(zip(subject.stage_ends, (1000 * np.median(stages, axis=0)).tolist(), strict=True)),
-        peak_memory_mb=(_peak_memory() - sum(rgb.nbytes for rgb in frames)) / 1e6,
+        stages_ms=dict(zip(subject.stage_seconds, (1000 * np.median(stages, axis=0)).tolist(), strict=True)),
+        peak_memory_mb=(peak_memory() - sum(rgb.nbytes for rgb in frames)) / 1e6,
         startup_s=startup,
     )
-
-
-def _peak_memory() -> int:
-    if sys.platform == "linux":  # There, getrusage() counts the parent's peak too.
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _main(folder: str, seconds: str, started: str, factory: str, *arguments: str) -> None:

@@ -3,23 +3,32 @@
 import importlib.util
 import itertools
 import re
+import shutil
+from contextlib import closing
+from dataclasses import asdict, replace
+from functools import partial
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from uw_restore_core.backends.cleaner_file import cleaner_path, load_cleaner
 from uw_restore_core.backends.model import SHIPPED_MODELS, load_model, model_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, check_size
 from uw_restore_core.look import Look
 from uw_restore_core.picture.mask import Mask
+from uw_restore_core.restorer import Restorer
 from uw_restore_tools.bench.subjects import backends_that_run
 from uw_restore_tools.bench.timing import DISTINCT_FRAMES, SIZES, Timing, rendered_frames, resized, time_subject
+from uw_restore_tools.cli.command import with_look
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
+@with_look
 def bench(
     source: Annotated[
         Path | None,
@@ -40,13 +49,24 @@ def bench(
     seconds: Annotated[float, typer.Option(help="How long to time each row; five frames at least.")] = 3.0,
     json: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write the results here.")] = None,
     plot: Annotated[Path | None, typer.Option(dir_okay=False, help="Also draw them here; needs matplotlib.")] = None,
-    clarity: Annotated[float, typer.Option(min=0.0, max=1.0, help="Also time each model with this clarity.")] = 0.0,
     mask: Annotated[
         Path | None, typer.Option(metavar="IMAGE", help="Also time each model with this mask, stretched to each size.")
     ] = None,
+    locked: Annotated[bool, typer.Option("--locked", help="Also time each row under a lock.")] = False,
+    yuv: Annotated[
+        bool, typer.Option("--yuv", help="Also time each row on a decoder's planes, as in the relay.")
+    ] = False,
+    filters: Annotated[
+        bool, typer.Option("--filters", help="Also time and score FFmpeg's hqdn3d and nlmeans; needs ffmpeg.")
+    ] = False,
+    *,
+    look: Look,
 ) -> None:
-    """Time each model and back end, uint8 in to uint8 out, beside grey world + CLAHE and one global matrix."""
-    from uw_restore_tools.bench import report
+    """Time each model and back end, 8 bits in to 8 bits out, beside grey world + CLAHE and one global matrix.
+
+    With picture settings or a mask, each model gets a second row with them.
+    """
+    from uw_restore_tools.bench import denoisers, report
     from uw_restore_tools.checkup import describe_machine
 
     sizes = [_parse_size(text) for text in size or SIZES]
@@ -57,28 +77,39 @@ def bench(
         load_model(name)
     if mask:
         Mask(mask)
-    settings = [[], [str(Look(clarity=clarity).clarity), str(mask or "")]] if clarity or mask else [[]]
-    _check_outputs(json, plot, [*map(model_path, models), *peers, *filter(None, (source, mask))])
-    subjects = [
-        *(["peer", str(path)] for path in peers),  # First, as the likeliest to be refused.
-        *(
-            ["restorer", name, each, *setting]
-            for each in backend or backends_that_run()
-            for name in models
-            for setting in settings
-        ),
-        ["grey_world_clahe"],
-        ["floor"],
-    ]
-
+    if look.cleaner != "auto":
+        load_cleaner(look.cleaner)
+    if filters and not shutil.which("ffmpeg"):
+        raise RestoreError("--filters needs the ffmpeg command, which is not installed. Run `apt install ffmpeg`.")
+    _check_outputs(
+        json, plot, [*map(model_path, models), cleaner_path(look.cleaner), *peers, *filter(None, (source, mask))]
+    )
     frames = _read_frames(source)
-    timings: list[Timing] = []
-    with Console(stderr=True).status("") as status:
+
+    with Console(stderr=True).status("Scoring") as status:
+        looks = [(Look(), "")] + [(look, str(mask or ""))] * (look != Look() or mask is not None)
+        variants = ["", *["lock"] * locked, *["yuv"] * yuv]
+        scored = look.cleans or filters
+        untouched = denoisers.noise_score(list, frames) if scored else None
+        subjects: list[tuple[list[str], float | None]] = [
+            (["peer", str(path)], None) for path in peers
+        ]  # The likeliest refusals.
+        for each, name, (row_look, row_mask) in itertools.product(backend or backends_that_run(), models, looks):
+            score = _score(name, each, row_look, frames) if row_look.cleans else untouched
+            subjects += [
+                (["restorer", name, each, dumps(asdict(row_look)), row_mask, kind], score) for kind in variants
+            ]
+        subjects += [(["grey_world_clahe"], None), (["floor"], None)]
+        best_filters = [denoisers.best_setting(name, frames) for name in denoisers.FILTERS if filters]
+
+        timings: list[Timing] = []
         for width, height in sizes:
             sized = resized(frames, width, height)
-            for subject in subjects:
-                status.update(f"Timing {len(timings) + 1} of {len(sizes) * len(subjects)}, at {width}x{height}")
-                timings.append(time_subject(subject, sized, seconds))
+            for subject, score in subjects:
+                status.update(f"Timing {subject[0]}, row {len(timings) + 1}, at {width}x{height}")
+                timings.append(replace(time_subject(subject, sized, seconds), noise_db=score))
+            for score, description in best_filters:
+                timings.append(replace(denoisers.time_filter(description, sized, seconds), noise_db=score))
 
     machine, described = describe_machine(), typer.format_filename(source.name) if source else "a rendered reef"
     print(f"{machine}. Frames: {described}.")
@@ -87,6 +118,13 @@ def bench(
         report.write_json(timings, machine, described, json)
     if plot:
         report.write_plot(timings, machine, plot)
+
+
+def _score(model: str, backend: str, look: Look, frames: list[Array]) -> float:
+    from uw_restore_tools.bench.denoisers import noise_score, through_cleaner
+
+    with closing(Restorer(model, backend, **asdict(look))) as restorer:
+        return noise_score(partial(through_cleaner, restorer), frames)
 
 
 def _parse_size(text: str) -> tuple[int, int]:
@@ -116,4 +154,7 @@ def _check_outputs(json: Path | None, plot: Path | None, inputs: list[Path]) -> 
 def _read_frames(source: Path | None) -> list[Array]:
     from uw_restore_tools.footage import iter_frames
 
-    return list(itertools.islice(iter_frames(source), DISTINCT_FRAMES)) if source else rendered_frames()
+    if source is None:
+        return rendered_frames()
+    frames = list(itertools.islice(iter_frames(source), DISTINCT_FRAMES))
+    return resized(frames, frames[0].shape[1], frames[0].shape[0])  # A folder's photos may differ in size.

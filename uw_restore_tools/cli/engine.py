@@ -7,6 +7,7 @@ import typer
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends import require_gpu_libraries
+from uw_restore_core.backends.cleaner_file import cleaner_path, load_cleaner
 from uw_restore_core.backends.model import load_model, model_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.cli.command import ModelOption
@@ -15,13 +16,17 @@ from uw_restore_tools.cli.command import ModelOption
 def build(
     model: ModelOption = "auto",
     output: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="Also write the engine to this file, for trtexec and the like.")
+        Path | None, typer.Option(dir_okay=False, help="Also write the model's engine to this file, for trtexec.")
     ] = None,
+    cleaner: Annotated[str, typer.Option(help="auto, cpu, gpu, a cleaner's path, or none.")] = "auto",
 ) -> None:
-    """Compile a model's engine into the cache, so that the first start on a dive does not wait for it."""
+    """Compile a model's and a cleaner's engines into the cache, so that a dive does not wait for them."""
     name = "aimnet" if model == "auto" else model
     loaded = load_model(name)
-    if output is not None and (output.suffix.lower() == ".onnx" or output.resolve() == model_path(name).resolve()):
+    cleaner = "gpu" if cleaner == "auto" else cleaner
+    loaded_cleaner = None if cleaner == "none" else load_cleaner(cleaner)
+    inputs = model_path(name).resolve(), cleaner_path(cleaner).resolve()
+    if output is not None and (output.suffix.lower() == ".onnx" or output.resolve() in inputs):
         raise RestoreError(f"{output} is a model's name, and --output would replace it. End it in .engine.")
     require_gpu_libraries()
     from uw_restore_core.backends.tensorrt import prepare_engine
@@ -32,3 +37,5 @@ def build(
         with atomic_path(output) as temporary:
             temporary.write_bytes(plan)
         print(f"Wrote {typer.format_filename(output)} ({len(plan) / 1e6:.1f} MB).")
+    if loaded_cleaner:
+        print(prepare_engine(loaded_cleaner)[1])

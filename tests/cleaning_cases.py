@@ -1,0 +1,73 @@
+"""Shared by the tests of the C and the CUDA kernels."""
+
+import cv2
+import numpy as np
+
+from uw_restore_core.backends.cleaner_file import Cleaner
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
+from uw_restore_core.planes import BT601, BT709, Planes
+from uw_restore_core.rendering.cleaning import bases_of
+from uw_restore_core.rendering.grade import Grade
+
+CASES = [
+    ((1, 1), "rgb", 16, 1.0),
+    ((33, 5), "rgb", 16, 1.0),
+    ((64, 32), "grey", 16, 1.0),
+    ((301, 70), "rgb", 32, 1.0),
+    ((1953, 33), "rgb", 16, 0.4),
+    ((90, 67), "deep", 16, 0.4),
+    ((2, 2), "limited", 16, 1.0),
+    ((330, 50), "limited", 16, 1.0),
+    ((1940, 36), "full", 16, 0.4),
+]
+
+
+def random_cleaner(features, scale=1.0):
+    random = np.random.default_rng(features)
+    stem, head = random.normal(0, 0.12, (features, 57)), random.normal(0, 0.8 / features**0.5, (72, features + 1))
+    head[:24] *= 0.3
+    return Cleaner("random", b"", (scale * stem).astype("f4"), (scale * head).astype("f4"))
+
+
+def copy_body(features, refined):
+    refined[:] = features
+
+
+def as_planes(rgb, full_range=False):
+    height, width = rgb.shape[:2]
+    blank = [np.empty((height // step, width // step), np.uint8) for step in (1, 2, 2)]
+    planes = Planes(*blank, BT601 if full_range else BT709, full_range).encoded(rgb)
+    # Rows padded, as a decoder's are.
+    return planes.like(*(np.pad(plane, [(0, 0), (0, 7)])[:, :-7] for plane in planes.planes))
+
+
+def frames(width, height, kind):
+    random = np.random.default_rng([width, height])
+    scene = cv2.resize(random.uniform(30, 200, (6, 9, 3)), (width, height))
+    clip = [(scene + random.normal(0, 8, scene.shape)).clip(0, 255) for _ in range(3)]
+    if kind == "deep":
+        return [(257 * frame).astype(np.uint16) for frame in clip]
+    clip = [(frame[..., [1, 1, 1]] if kind == "grey" else frame).astype(np.uint8, "C") for frame in clip]
+    return [as_planes(frame, kind == "full") for frame in clip] if kind in ("limited", "full") else clip
+
+
+def clean(cleaning, clip, denoise, most_flow=5.0):
+    """Each frame's samples, in 8-bit levels."""
+    random, grade, results = np.random.default_rng(1), Grade(Correction.from_matrix(IDENTITY_MATRIX)), []
+    for number, frame in enumerate(clip):
+        eighths = cleaning.split(frame)
+        flow = random.uniform(-1, 1, (2, *eighths.shape[1:]))
+        if number == 2:  # Smooth, as real flow mostly is.
+            flow = flow / 50 + 0.45
+        cleaning.prepare(bases_of(eighths), (most_flow * flow).astype("f4") if number else None, desnow=0.7)
+        cleaning.run_body()
+        cleaning.blend()
+        restored = cleaning.correct(frame, grade, denoise)
+        assert type(restored) is type(frame) and (restored.shape, restored.dtype) == (frame.shape, frame.dtype)
+        results.append(restored.i420() if isinstance(frame, Planes) else restored / (np.iinfo(frame.dtype).max / 255))
+    return np.array(results, float)
+
+
+def assert_alike(ours, theirs):
+    assert np.abs(ours - theirs).max() <= 1
+    assert np.abs(ours - theirs).mean() < 0.1 + 1 / ours.size**0.5

@@ -1,0 +1,63 @@
+/* Sharing a frame's bands among threads.
+ *
+ * Helpers are made anew for each pass: unlike a pool, that survives fork() and lets any number of callers in at once.
+ * They are not joined, since on a busy machine one may wait milliseconds for a core. It then finds the work over.
+ */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* Takes bands by counting up `next_band`, whenever it is free, so a core that is busy with DDS holds up one at most. */
+typedef void Work(const void *job, atomic_int *next_band);
+
+enum { TRIES_BEFORE_SLEEP = 20000 /* Some tens of microseconds. */ };
+
+typedef struct {
+    Work *work;
+    const void *job; /* NULL once the caller has gone. */
+    pthread_rwlock_t in_frame; /* Held for reading by each helper that may be working. */
+    atomic_int next_band, members;
+} Team;
+
+static void leave(Team *team) {
+    if (atomic_fetch_sub(&team->members, 1) > 1) return;
+    pthread_rwlock_destroy(&team->in_frame);
+    free(team);
+}
+
+static void *help(void *given) {
+    Team *team = given;
+    pthread_rwlock_rdlock(&team->in_frame);
+    if (team->job) team->work(team->job, &team->next_band);
+    pthread_rwlock_unlock(&team->in_frame);
+    leave(team);
+    return NULL;
+}
+
+static void wait_for_last_bands(Team *team) {
+    /* A band is usually over sooner than a sleeping thread wakes. */
+    for (int tries = 0; pthread_rwlock_trywrlock(&team->in_frame) != 0; tries++) {
+        if (tries < TRIES_BEFORE_SLEEP) continue;
+        pthread_rwlock_wrlock(&team->in_frame);
+        break;
+    }
+    team->job = NULL;
+    pthread_rwlock_unlock(&team->in_frame);
+}
+
+static void share_out(Work *work, const void *job, int threads) {
+    Team *team = threads > 1 ? malloc(sizeof(Team)) : NULL;
+    if (!team) return work(job, &(atomic_int){0});
+    *team = (Team){.work = work, .job = job, .members = 1};
+    pthread_rwlock_init(&team->in_frame, NULL);
+    for (int started = 1; started < threads; started++) {
+        pthread_t helper;
+        atomic_fetch_add(&team->members, 1);
+        if (pthread_create(&helper, NULL, help, team) == 0) pthread_detach(helper);
+        else atomic_fetch_sub(&team->members, 1);
+    }
+    work(job, &team->next_band);
+    wait_for_last_bands(team);
+    leave(team);
+}
