@@ -16,5 +16,7 @@ def release(request, tmp_path, monkeypatch):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
     for packed in tmp_path.glob("*.xz"):
         packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
+    for archive in tmp_path.glob("*.tar"):
+        shutil.unpack_archive(archive, tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return SimpleNamespace(**json.loads(Path("surface.json").read_bytes()), results=dict(np.load("results.npz")))

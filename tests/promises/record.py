@@ -1,4 +1,4 @@
-"""Write a release's surface and one file of each stored format: python tests/promises/record.py CHECKOUT FOLDER.
+"""Record what a release promises and stores: python tests/promises/record.py CHECKOUT FOLDER.
 
 CHECKOUT is that release's source. Most weights are zeroed first, so that the files compress to a few kilobytes.
 """
@@ -10,10 +10,12 @@ import runpy
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 RECIPE = """version: 1
 method: semi_uir
@@ -25,6 +27,27 @@ semi_uir: {scorer: ranker.safetensors, contrastive: 0}
 prior: {size: 8, patch_size: 2, layers: 1, heads: 1, head_width: 8}
 """
 CHECKPOINT_STEP = 4
+# Each makes results that carry an origin record, from what write_recordings() makes.
+RUNS = {
+    "media": ["enhance", "dive/media", "results/media", "--strength", "0.7"],
+    "locked": ["enhance", "dive/media", "results/locked", "--lock", "lock.json"],
+    "bags": ["bag", "dive/ros2", "dive/a.mcap", "dive/a.db3", "dive/a.bag", "results/bags", "--clarity", "1"],
+}
+OWN_MODEL = ["--model", "retinex.onnx", "--backend", "onnxruntime"]
+REPORTS = {
+    "scores.json": ["uw_restore_training", "evaluate", "pairs", "--model", "retinex.onnx", "--output", "."],
+    "bench.json": [
+        "uw_restore_tools",
+        "bench",
+        *OWN_MODEL,
+        "--size",
+        "64x48",
+        "--seconds",
+        "0.1",
+        "--json",
+        "bench.json",
+    ],
+}
 
 
 def write_training_data(folder):
@@ -46,6 +69,47 @@ def write_training_data(folder):
         for role, picture in roles.items():
             (folder / role).mkdir(parents=True, exist_ok=True)
             Image.fromarray(picture).save(folder / role / f"{index}.png")
+
+
+def maker(checkout, kind):
+    """The functions with which that checkout's tests make bags, videos or photos."""
+    return SimpleNamespace(**runpy.run_path(str(checkout / f"tests/offline/make_{kind}.py")))
+
+
+def write_recordings(folder, bags, videos):
+    from PIL import Image
+
+    (folder / "media").mkdir(parents=True)
+    small = videos.SCENE[::6, ::10].copy()
+    for ending in ("jpg", "png", "tif", "webp", "bmp"):
+        Image.fromarray(small).save(folder / f"media/a.{ending}")
+    for ending in ("mp4", "mkv"):
+        videos.make_video(folder / f"media/a.{ending}", [small] * 2, [0, 40])
+    messages = bags.timed([{"/cam/image_raw": bags.image(0, small)}])
+    bags.write_ros2(folder / "ros2", messages)
+    for storage, ending in (("mcap", "mcap"), ("sqlite3", "db3")):
+        bags.storage_file(bags.write_ros2(Path(storage), messages, storage)).rename(folder / f"a.{ending}")
+    bags.write_ros1(folder / "a.bag", bags.timed([{"/cam/image_raw": bags.image(0, small, store=bags.ROS1)}]), "BZ2")
+
+
+def run(*arguments):
+    subprocess.run([sys.executable, "-m", *arguments], check=True)
+
+
+def record_results(checkout, folder):
+    """Results with their origin records and their sources, and reports."""
+    from uw_restore_tools.origin import read_origin
+
+    write_recordings(Path("dive"), maker(checkout, "bags"), maker(checkout, "videos"))
+    for arguments in RUNS.values():
+        run("uw_restore_tools", *arguments, *OWN_MODEL)
+    origins = {result.as_posix(): asdict(read_origin(result)) for result in sorted(Path("results").glob("*/*"))}
+    Path("origins.json").write_text(json.dumps(origins))
+    for arguments in REPORTS.values():
+        run(*arguments)
+    with tarfile.open(folder / "results.tar.xz", "w:xz") as archive:
+        for name in ("dive", "results", "origins.json", *REPORTS):
+            archive.add(name)
 
 
 def thinned(network):
@@ -82,8 +146,11 @@ def record(checkout, folder):
         "launch": surface["launch_arguments"](checkout),
         "parameters": asdict(Settings()),
     }
-    (folder / "surface.json").write_text(json.dumps(described, indent=1) + "\n")
-    shutil.copy(checkout / "config/enhance.yaml", folder / "parameters.yaml")
+    manual = runpy.run_path(str(Path(__file__).with_name("manual.py")))
+    promised = manual["promised"](described, manual["read_manual"](checkout))
+    (folder / "surface.json").write_text(json.dumps(promised, indent=1) + "\n")
+    for path in checkout.glob("config/*.yaml"):
+        shutil.copy(path, folder / f"parameters_{path.name}")
     shutil.copytree(checkout / "training/uw_restore_training/recipes", folder / "recipes")
 
     torch.manual_seed(0)
@@ -112,9 +179,11 @@ def record(checkout, folder):
     os.rename(f"{CHECKPOINT_STEP}.safetensors", "checkpoint.safetensors")
 
     Image.fromarray(frame).save("frame.png")
-    lock = ["enhance", "frame.png", "locked.png", "--lock", str(folder / "lock.json")]
-    subprocess.run([sys.executable, "-m", "uw_restore_tools", *lock], check=True)
-    results["lock"] = np.array(Image.open("locked.png"))
+    for name, options in (("lock", []), ("lock_with_flat_field", ["--clarity", "1"])):
+        run("uw_restore_tools", "enhance", "frame.png", f"{name}.png", "--lock", f"{name}.json", *options)
+        results[name] = np.array(Image.open(f"{name}.png"))
+        (folder / f"{name}.json.xz").write_bytes(lzma.compress(Path(f"{name}.json").read_bytes()))
+    record_results(checkout, folder)
 
     np.savez_compressed(folder / "results.npz", **results)
     for name in ("aimnet.onnx", "retinex.onnx", *(f"{kind}.safetensors" for kind in ("ranker", "prior", "checkpoint"))):
@@ -124,7 +193,7 @@ def record(checkout, folder):
 if __name__ == "__main__":
     checkout, folder = (Path(argument).resolve() for argument in sys.argv[1:])
     sys.path[:0] = [str(checkout), str(checkout / "training")]
-    os.environ["PYTHONPATH"] = str(checkout)
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path[:2])
     folder.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -1,4 +1,4 @@
-"""A program written against a release keeps working. Additions are allowed; nothing may go or change."""
+"""Each name that a release's docs show keeps working. Additions are allowed; nothing may go or change."""
 
 import subprocess
 import sys

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,11 @@ from accelerate.state import AcceleratorState
 from PIL import Image
 from typer.testing import CliRunner
 
-from uw_restore_core import Restorer
+from uw_restore_core import Lock, Restorer
 from uw_restore_core.backends.model import load_model
 from uw_restore_ros.settings import Settings
 from uw_restore_tools.cli import app
+from uw_restore_tools.origin import read_origin
 from uw_restore_training import loop
 from uw_restore_training.export import load_network
 from uw_restore_training.networks.diffusion import DiffusionPrior
@@ -23,9 +25,16 @@ from uw_restore_training.recipe import load_recipe
 from uw_restore_training.scorers import load_scorer
 from uw_restore_training.tensor_file import load_tensors
 
-from .record import CHECKPOINT_STEP, write_training_data
+from .conftest import RELEASES
+from .record import CHECKPOINT_STEP, OWN_MODEL, REPORTS, RUNS, write_training_data
 
 CPU = torch.device("cpu")
+WITH_RECORDS = pytest.mark.parametrize(
+    "release",
+    [path for path in RELEASES if (path / "results.tar.xz").exists()],
+    ids=lambda path: path.name,
+    indirect=True,
+)
 
 
 def as_batch(frame):
@@ -72,14 +81,49 @@ def test_a_checkpoint_resumes_with_its_bank_and_ends_as_it_would_have(release, u
     assert np.abs(restored - release.results["finished_run"].astype(int)).max() <= 1
 
 
-def test_a_lock_file_gives_the_same_picture_and_is_not_rewritten(release):
+def test_lock_files_give_the_same_picture_and_are_not_rewritten(release):
     Image.fromarray(release.results["frame"]).save("frame.png")
-    stored = Path("lock.json").read_bytes()
-    assert CliRunner().invoke(app, ["enhance", "frame.png", "locked.png", "--lock", "lock.json"]).exit_code == 0
-    assert np.abs(np.array(Image.open("locked.png")) - release.results["lock"].astype(int)).max() <= 1
-    assert Path("lock.json").read_bytes() == stored
+    for path in [Path(f"{name}.json") for name in release.results if name.startswith("lock")]:
+        stored, result = path.read_bytes(), f"{path.stem}.png"
+        assert CliRunner().invoke(app, ["enhance", "frame.png", result, "--lock", str(path)]).exit_code == 0
+        assert np.abs(np.array(Image.open(result)) - release.results[path.stem].astype(int)).max() <= 1
+        assert path.read_bytes() == stored
+        Lock.read(path).write("again.json")
+        assert json.loads(Path("again.json").read_bytes()) == json.loads(stored)
 
 
-def test_a_parameter_file_is_taken_whole(release):
-    values = yaml.safe_load(Path("parameters.yaml").read_bytes())["/**"]["ros__parameters"]
-    assert asdict(Settings().updated(values)).items() >= values.items()
+def test_parameter_files_are_taken_whole(release):
+    for path in {Path("parameters_enhance.yaml"), *Path().glob("parameters_*.yaml")}:
+        values = yaml.safe_load(path.read_bytes())["/**"]["ros__parameters"]
+        assert asdict(Settings().updated(values)).items() >= values.items()
+
+
+@WITH_RECORDS
+def test_origin_records_are_read_whole_and_their_results_count_as_done(release):
+    origins = json.loads(Path("origins.json").read_bytes())
+    for result, then in origins.items():
+        assert holds(asdict(read_origin(Path(result))), then)
+    for name, arguments in RUNS.items():
+        count = sum(result.startswith(f"results/{name}/") for result in origins)
+        said = CliRunner().invoke(app, [*arguments, *OWN_MODEL], catch_exceptions=False).output
+        assert f"0 restored, {count} skipped" in said and "do not say" not in said
+
+
+def layout_of(report):
+    """Every key with those above it, and the format's version."""
+    if isinstance(report, list):
+        return set().union(*map(layout_of, report))
+    items = report.items() if isinstance(report, dict) else ()
+    keys = {(key, value) if key == "format_version" else (key,) for key, value in items}
+    return keys | {(key, *below) for key, value in items for below in layout_of(value)}
+
+
+@WITH_RECORDS
+@pytest.mark.parametrize("name", REPORTS)
+def test_a_reader_of_a_report_finds_its_keys_in_todays(release, name):
+    then = json.loads(Path(name).read_bytes())
+    Path(name).unlink()
+    write_training_data(Path())
+    package, *arguments = REPORTS[name]
+    assert CliRunner().invoke(import_module(f"{package}.cli").app, arguments, catch_exceptions=False).exit_code == 0
+    assert layout_of(json.loads(Path(name).read_bytes())) >= layout_of(then)

@@ -1,0 +1,20 @@
+# The shipped aimnet, second stage: Semi-UIR in full on deep-sea footage, with fewer synthetic pairs than the first.
+# The batches are those of each of two processes.
+version: 1
+method: semi_uir
+seed: 1
+network: {architecture: aimnet, working_size: 64, map_size: 32, start_from: runs/aimnet_robot/model.onnx}
+data:
+  pairs: [{path: uieb/train, weight: 0.25}, {path: lsui/train, weight: 0.75}]
+  unlabeled: [robot/deep/train]
+  scenes: open/air
+  air: [open/air/flickr_air, open/air/flowers, open/air/polyhaven]
+  validation: [uieb/val, lsui/val]
+  image_size: 320
+  batch_size: 13
+  unlabeled_batch_size: 4
+augment: {rotate: true, water: 0.1, glints: 0.03, synthetic: 0.07, air: 0.15, lamps: 0.02, tints: 0.04, darkness: 0.08, grey: 0.01, intrusions: 0.3}
+optimiser: {name: muon, steps: 2000, learning_rate: 7.0e-4, warmup_steps: 50, weight_decay: 0.2, ema: 0.997, precision: bf16}
+supervised: {l1: 0, psnr: 0.01, gradient: 0.02}
+distillation: {teacher: runs/aimnet/model.onnx, images: [unlabeled], lamp_lit: [robot/deep/train], weight: 0.4}
+semi_uir: {view: robot, weight: 0.1, contrastive: 0.03}
