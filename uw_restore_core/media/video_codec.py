@@ -32,7 +32,7 @@ from uw_restore_core.media.sample_depth import to_8_bits
 Header = TypeVar("Header")
 
 _BT709, _UNSPECIFIED, _BT601 = 1, 2, 6  # colour tags
-_MATRICES = {"bt601": Colorspace.ITU601, "bt709": Colorspace.ITU709, "bt2020": Colorspace.BT2020}
+_MATRICES = {"bt601": _BT601, "bt709": _BT709, "bt2020": 9}
 _RANGES = {"limited": ColorRange.MPEG, "full": ColorRange.JPEG}
 _ZEROED_CHROMA = 8  # levels; no real colour has both of its chroma samples this low
 _LONGEST_WAIT = 48  # packets; no stream holds a frame back for longer
@@ -200,28 +200,23 @@ class RgbConverter:
         self.colours = colours
         self._reformatter = VideoReformatter()
 
-    @classmethod
-    def for_message(cls, message: Any) -> "RgbConverter":
-        return cls(Colours("bt601") if hasattr(message, "encoding") else AS_TAGGED)
-
     def __call__(self, picture: av.VideoFrame) -> Array:
-        is_untagged_hd = picture.colorspace == _UNSPECIFIED and min(picture.width, picture.height) >= 720
-        matrix = _MATRICES.get(self.colours.matrix, Colorspace.ITU709 if is_untagged_hd else None)
+        tagged = picture.colorspace
+        is_untagged_hd = tagged == _UNSPECIFIED and min(picture.width, picture.height) >= 720
         if self.colours.range == "limited" and picture.format.name.startswith("yuvj"):
             picture = _as_limited(picture)
+        # Through the tag, since PyAV 17's argument knows no BT.2020.
+        picture.colorspace = _MATRICES.get(self.colours.matrix, _BT709 if is_untagged_hd else tagged)
         try:
-            return self._reformatter.reformat(
-                picture,
-                format="rgb24",
-                src_colorspace=matrix,
-                src_color_range=_RANGES.get(self.colours.range),
-                threads=1,
-            ).to_ndarray()
+            levels = _RANGES.get(self.colours.range)
+            return self._reformatter.reformat(picture, format="rgb24", src_color_range=levels, threads=1).to_ndarray()
         except av.FFmpegError as error:
             raise FrameError(
                 f"A {picture.format.name} video frame cannot be turned into RGB ({error.strerror}); "
                 "set the camera to BT.601 or BT.709 colour."
             ) from None
+        finally:
+            picture.colorspace = tagged
 
 
 class TopicConverter:
@@ -257,7 +252,7 @@ class TopicConverter:
         return self._to_rgb(picture)
 
 
-def _samples_of(picture: av.VideoFrame, index: int, step: int = 1) -> Array:
+def _samples_of(picture: Any, index: int, step: int = 1) -> Array:
     """Every ``step``-th row and column of one plane, as 8 bits."""
     plane, bits = picture.planes[index], picture.format.components[index].bits
     words = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
@@ -271,8 +266,7 @@ def _has_no_chroma(picture: av.VideoFrame) -> bool:
 
 def _as_limited(picture: av.VideoFrame) -> av.VideoFrame:
     """The same samples. FFmpeg takes a yuvj format for full range, whatever it is told."""
-    copy = av.VideoFrame(picture.width, picture.height, picture.format.name.replace("yuvj", "yuv"))
-    copy.colorspace = picture.colorspace
+    copy: Any = av.VideoFrame(picture.width, picture.height, picture.format.name.replace("yuvj", "yuv"))
     for index, plane in enumerate(copy.planes):
         np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] = _samples_of(picture, index)
     return copy
