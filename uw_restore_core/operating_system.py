@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 COMPILER_ADVICE = {
-    "win32": "Windows runs without it; for live 1080p use a GPU, or Linux.",
+    "win32": "The kernel is not written for Windows: for more speed, use a GPU or Linux.",
     "darwin": "Install a C compiler (xcode-select --install), then reinstall uw_restore.",
 }.get(sys.platform, "Install a C compiler (apt install gcc), then reinstall uw_restore.")
 

@@ -137,3 +137,9 @@ def test_interlacing_is_mentioned(cli, tmp_path):
     woven = ffmpeg(tmp_path / "a.mts", "-vf", "setfield=tff", "-flags", "+ildct+ilme")
     assert "interlaced" in cli("enhance", woven, tmp_path / "a.mp4")
     assert "interlaced" not in cli("enhance", ffmpeg(tmp_path / "b.mts"), tmp_path / "b.mp4")
+
+
+def test_the_colour_flags_override_what_a_video_says(cli, tmp_path):
+    source = make_video(tmp_path / "in.mp4", [np.full((48, 64, 3), 16, np.uint8)], [0])  # Its luma is 30.
+    cli("enhance", source, tmp_path / "out.mp4", "--strength", 0, "--colour-range", "full")
+    assert abs(decode(tmp_path / "out.mp4")[0][0].mean() - 30) <= 2

@@ -10,9 +10,12 @@ import typer
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.look import Look
+from uw_restore_core.media.quirks import Colours
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.cli.command import (
     BackendOption,
+    ColourMatrixOption,
+    ColourRangeOption,
     MaskOption,
     ModelOption,
     OverwriteOption,
@@ -43,6 +46,8 @@ def enhance(
     ] = None,
     overwrite: OverwriteOption = False,
     mask: MaskOption = None,
+    colour_matrix: ColourMatrixOption = "auto",
+    colour_range: ColourRangeOption = "auto",
     *,
     look: Look,
 ) -> None:
@@ -52,12 +57,13 @@ def enhance(
     from uw_restore_tools.kinds import is_photo, is_video
     from uw_restore_tools.photos.restore import restore_photos
     from uw_restore_tools.planning import plan_media
-    from uw_restore_tools.reruns import Outputs, picture_settings
+    from uw_restore_tools.reruns import Outputs, colour_settings, picture_settings
     from uw_restore_tools.survey_lock import refuse_new_lock, survey_lock
 
     if grey is not None and not lock:
         raise RestoreError("--grey sets the colour of a lock. Add one, for example --lock survey.json.")
     card = None if grey is None else parse_box(grey)
+    colours = Colours(colour_matrix, colour_range)
     planned, into_folder = plan_media(inputs, output)
     outputs = Outputs(planned, overwrite, skip_existing=into_folder)
     if lock and outputs.kept:
@@ -68,6 +74,7 @@ def enhance(
         for_photos, for_videos = (
             picture_settings(restorer, mask, locked, still) | {"compare": compare} for still in (True, False)
         )
+        for_videos |= colour_settings(colours)
         jobs = outputs.still_to_do(lambda job: for_photos if is_photo(job.source) else for_videos)
 
         def restore_still(rgb: Array) -> Array:
@@ -82,5 +89,5 @@ def enhance(
 
                 with batch.attempt(job), closing(restorer.stream()) as stream:
                     stream.lock = locked
-                    restore_video(job, stream, batch, compare, for_videos)
+                    restore_video(job, stream, batch, compare, for_videos, colours)
     raise typer.Exit(batch.exit_status)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from uw_restore_core.frames import Array, split_view
+from uw_restore_core.media.quirks import Colours
 from uw_restore_tools.batch import Batch, Job
 from uw_restore_tools.origin import Origin, Settings
 from uw_restore_tools.overlap import read_ahead, write_behind
@@ -16,12 +17,17 @@ _HDR_CURVES = {16: "PQ", 18: "HLG"}
 
 
 def restore_video(
-    job: Job, restore: Callable[[Array, float], Array], batch: Batch, compare: bool, settings: Settings
+    job: Job,
+    restore: Callable[[Array, float], Array],
+    batch: Batch,
+    compare: bool,
+    settings: Settings,
+    colours: Colours,
 ) -> None:
     """``restore`` takes a frame and its time in seconds."""
     origin = Origin.of(job.source, settings)
     with (
-        open_video(job.source) as source,
+        open_video(job.source, colours=colours) as source,
         create_video(job.target, source.rate, source.time_base, source, origin, job.only_over) as writer,
     ):
         _note_limits(job, source, batch)
