@@ -1,12 +1,16 @@
+import shlex
+
 import numpy as np
 import pytest
 
+from uw_restore_core.media.reef import render_scene
 from uw_restore_tools import preview
 from uw_restore_tools.sheet import make_sheet
 
 from .make_bags import dive, write_ros2
 from .make_photos import save
 from .make_videos import make_video
+from .test_stills import pixels
 
 
 @pytest.fixture
@@ -16,6 +20,29 @@ def blocks(monkeypatch):
     monkeypatch.setattr(preview, "make_sheet", lambda cells, *rest: made.append(cells) or make_sheet(cells, *rest))
     monkeypatch.setattr(preview, "PLACES", 2)
     return made
+
+
+def holds(picture, crop):
+    corners = np.argwhere((picture == crop[0, 0]).all(axis=2))
+    return any(np.array_equal(picture[y : y + crop.shape[0], x : x + crop.shape[1]], crop) for y, x in corners)
+
+
+def test_each_label_typed_gives_its_crop_pixel_for_pixel(cli, tmp_path, blocks):
+    scene = render_scene(480, 320)
+    save(photo := tmp_path / "a.png", scene)
+    cli("preview", photo, tmp_path / "sheet.png", "--strength", 0.8, "--no-borders")
+    wholes, crops = blocks
+    assert [caption.removesuffix(" --no-borders") for caption, _ in wholes] == [
+        "raw",
+        *(f"--model {name} --strength 0.8" for name in ("retinex", "aimnet", "open")),
+        "--model retinex",
+        "--model retinex --strength 0.8 --clarity 1",
+    ]
+    assert holds(scene, crops[0][1][0])
+    for label, (crop,) in crops[1:]:
+        cli("enhance", photo, tmp_path / "typed.png", "--overwrite", *shlex.split(label))
+        assert holds(pixels(tmp_path / "typed.png"), crop)
+    assert holds(pixels(tmp_path / "sheet.png"), crop)
 
 
 def test_a_phone_video_and_a_bag_in_a_folder(cli, tmp_path, blocks):

@@ -107,6 +107,24 @@ def test_the_stream_sees_the_frames_before_each_still_once(cli, video, out, monk
     assert [stream is seen[-1][0] for stream, _ in seen] == [False] * 4 + [True] * 10
 
 
+def test_a_still_is_cleaned_as_in_the_whole_video(cli, tmp_path, out, restorer):
+    random = np.random.default_rng(0)
+    noisy = [np.clip(frame + random.normal(0, 5, frame.shape), 0, 255).astype(np.uint8) for frame in [SCENE] * 20]
+    noisy[10:19] = [cv2.GaussianBlur(frame, (0, 0), 0.7) for frame in noisy[10:19]]
+    video = make_video(tmp_path / "dive.mp4", noisy, TIMES[:20])
+    cli("stills", video, out, "--every", 0.4, "--png", "--denoise", 1)
+    row = table(out / "dive.csv")[-1]
+    assert row["frame"] == "19"
+
+    def restored(frames):
+        stream = restorer.stream()
+        stream.denoise = 1
+        return [stream(rgb) for rgb in frames][-1].astype(int)
+
+    frames, still = list(iter_frames(video)), pixels(out / "restored" / row["still"])
+    assert np.abs(still - restored(frames)).mean() < 0.5 * np.abs(still - restored(frames[-1:])).mean()
+
+
 def test_long_smoothing_gives_the_frames_of_the_whole_video(cli, tmp_path, out, restorer):
     fading = [(frame * [1 - index / 60, 1, 1]).astype(np.uint8) for index, frame in enumerate(FRAMES)]
     video = make_video(tmp_path / "dive.mp4", fading, TIMES)
