@@ -1,7 +1,8 @@
-"""The networks on ONNX Runtime's CPU provider, and the full-size passes in the C kernels."""
+"""The model on ONNX Runtime's CPU provider, and the cleaner and the full-size passes in the C kernels."""
 
 import ctypes
 import functools
+import logging
 import weakref
 from typing import Any
 
@@ -16,6 +17,7 @@ from uw_restore_core.picture.correction import Correction
 from uw_restore_core.planes import Frame
 from uw_restore_core.rendering import fused, plain
 from uw_restore_core.rendering.cleaning import Cleaning
+from uw_restore_core.rendering.fixed_layers import FixedNetwork, fixed_network, read_body
 from uw_restore_core.rendering.fused_cleaning import FusedCleaning
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
@@ -33,7 +35,7 @@ class CpuBackend:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._session = self._open_session()
-        self._cleaners: dict[str, cleaner_file.Cleaner] = {}
+        self._cleaners: dict[str, tuple[cleaner_file.Cleaner, FixedNetwork | None]] = {}
         self._bodies: dict[str, Any] = {}
         self._inherited = False
         _open_backends.add(self)
@@ -54,13 +56,16 @@ class CpuBackend:
 
     def load_cleaner(self, cleaner: str) -> str:
         if cleaner not in self._cleaners:
-            self._cleaners[cleaner] = cleaner_file.load_cleaner(cleaner)
-        return "ONNX Runtime runs it on the CPU"
+            loaded = cleaner_file.load_cleaner(cleaner)
+            self._cleaners[cleaner] = loaded, _for_kernels(loaded) if fused.available() else None
+        return "the C kernels run it" if self._cleaners[cleaner][1] else "NumPy and ONNX Runtime run it, slowly"
 
     def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
         self.load_cleaner(cleaner)
-        parts = self._cleaners[cleaner], functools.partial(self._run_body, cleaner)
-        return FusedCleaning(*parts, width, height) if fused.available() else PlainCleaning(*parts)
+        loaded, network = self._cleaners[cleaner]
+        if network and fused.available():
+            return FusedCleaning(network, width, height)
+        return PlainCleaning(loaded, functools.partial(self._run_body, cleaner))
 
     def close(self) -> None:
         self._bodies.clear()
@@ -71,8 +76,20 @@ class CpuBackend:
 
     def _run_body(self, cleaner: str, features: Array, refined: Array) -> None:
         if (session := self._bodies.get(cleaner)) is None:
-            session = self._bodies[cleaner] = cleaner_file.open_body(self._cleaners[cleaner])
+            session = self._bodies[cleaner] = cleaner_file.open_body(self._cleaners[cleaner][0])
         cleaner_file.run_body(session, features, refined)
+
+
+def _for_kernels(cleaner: cleaner_file.Cleaner) -> FixedNetwork | None:
+    try:
+        return fixed_network(cleaner, read_body(cleaner))
+    except ValueError as error:
+        logging.getLogger("uw_restore").warning(
+            "The C kernels cannot run the cleaner %s (%s), so cleaning is many times slower. "
+            "Train it with widths that are multiples of 16.",
+            *(cleaner.name, error),
+        )
+        return None
 
 
 def _abandon_sessions() -> None:

@@ -70,7 +70,7 @@ class TensorRTBackend:
     def load_cleaner(self, cleaner: str) -> str:
         _, engine = self._on_owner(self._cleaner, cleaner)
         if isinstance(engine, RestoreError):
-            return f"ONNX Runtime runs it on the CPU, since TensorRT failed ({engine})"
+            return f"the CPU runs it, since TensorRT failed ({engine})"
         return f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
 
     def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:

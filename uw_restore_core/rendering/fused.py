@@ -40,10 +40,10 @@ class CCleaned(ctypes.Structure):
     _fields_ = (("planes", c_void_p), ("width", c_int), ("height", c_int), ("denoise", c_float), ("desnow", c_float))
 
 
-def bind(path: str) -> ctypes.CDLL:
+def _bind(path: str) -> ctypes.CDLL:
     kernels = ctypes.CDLL(path)
     kernels.uw_restore_correct.argtypes = [c_void_p] * 4 + [c_int] * 3
-    kernels.uw_restore_clean.argtypes = [c_void_p, c_int, c_int]
+    kernels.uw_restore_clean.argtypes = kernels.uw_restore_run_body.argtypes = [c_void_p, c_int, c_int]
     return kernels
 
 
@@ -56,7 +56,7 @@ def library() -> ctypes.CDLL | None:
             COMPILER_ADVICE,
         )
         return None
-    return bind(spec.origin)
+    return _bind(spec.origin)
 
 
 def available() -> bool:

@@ -1,6 +1,6 @@
 /* Rolling off the highlights. highlights.roll_off() is the definition, and explains it. */
 #pragma once
-#include "targets.h"
+#include "vectors.h"
 
 enum {
     WIDEST = 32, /* The most pixels in any vector. */

@@ -1,6 +1,6 @@
 /* Rows of luma and half-size chroma, to and from rows of red, green and blue. planes.py is the definition. */
 #pragma once
-#include "targets.h"
+#include "pixels.h"
 
 enum {
     TILE = 1920, /* Columns done at a time, so that the rows in hand fit on the stack. */
@@ -8,86 +8,76 @@ enum {
     /* The limits of those planes, within which no sum below overflows. */
     DARKEST = -16 * LEVEL,
     BRIGHTEST = 271 * LEVEL,
-    MOST_CHROMA = 128 * LEVEL,
+    MOST_CHROMA = 128 * LEVEL - 1,
     FLAKE = 4, /* In levels. */
 };
-
-/* A frame as its caller holds it. fused.py has the same layout. */
-typedef struct {
-    uint8_t *rgb; /* NULL if it comes as planes. */
-    uint8_t *planes[3];
-    int strides[3];
-    int width, height;
-    float red_share, blue_share; /* Of luma. */
-    int full_range;
-} Frame;
 
 /* Red, green and blue. Before the correction a level is held as (level - 128) * 256, and after it as itself. */
 typedef int16_t Row[3][TILE];
 
-/* Each takes a span of one of a frame's planes to the cleaner's units. */
-INLINE void widen_luma(int16_t *restrict out, const uint8_t *restrict in, int count, int full_range) {
-    const int16_t black = full_range ? 0 : 16, scale = to_fixed(full_range ? 16384 : 16384 * 255.0f / 219);
-    for (int x = 0; x < count; x++)
-        out[x] = clamp16(times((int16_t)((in[x] - black) * 2 * LEVEL), scale), DARKEST, BRIGHTEST);
+/* A span of one of a frame's planes in the cleaner's units, to the next whole vector. */
+APART void widen(int16_t *out, const uint8_t *in, int count, int is_chroma, int full_range) {
+    const int16_t zero = is_chroma ? 128 : full_range ? 0 : 16;
+    const Shorts scale = all(to_fixed(full_range ? 16384 : 16384 * 255.0f / (is_chroma ? 224 : 219)));
+    const int16_t low = is_chroma ? -MOST_CHROMA : DARKEST, high = is_chroma ? MOST_CHROMA : BRIGHTEST;
+    for (int x = 0; x < count; x += LANES)
+        AT(out + x) = limited(times((load_bytes(in + x, count - x) - zero) * (2 * LEVEL), scale), low, high);
 }
-
-INLINE void widen_chroma(int16_t *restrict out, const uint8_t *restrict in, int count, int full_range) {
-    const int16_t scale = to_fixed(full_range ? 16384 : 16384 * 255.0f / 224);
-    for (int x = 0; x < count; x++)
-        out[x] = clamp16(times((int16_t)((in[x] - 128) * 2 * LEVEL), scale), -MOST_CHROMA, MOST_CHROMA);
-}
-
-INLINE int16_t quarter_way(int16_t from, int16_t to) { return from + times(to - from, 8192); }
 
 /* Part of row `y`, from the cleaned planes of this padded size or, if there are none, from the frame's own. */
-INLINE void row_from_planes(Row out, const Frame *frame, const int16_t *cleaned, int width, int height, int y, int left,
-                            int count) {
+APART void row_from_planes(Row out, const Frame *frame, const int16_t *cleaned, int width, int height, int y, int left,
+                           int count) {
     const int half = width / 2, cells = (count + 1) / 2;
     /* One cell more on each side, where there is one. */
     const int first = clamp(left / 2 - 1, 0, half - 1), span = clamp(left / 2 + cells, 0, half - 1) + 1 - first;
     const int rows[2] = {y / 2, clamp(y / 2 + (y % 2 ? 1 : -1), 0, height / 2 - 1)};
-    int16_t widened[2][TILE], between_rows[TILE / 2 + 2], chroma[2][TILE];
+    const Shorts quarter = all(8192);
+    _Alignas(32) int16_t widened[2][TILE], mixed[TILE / 2 + 2 * LANES], chroma[2][TILE];
     for (int plane = 0; plane < 2; plane++) {
         const int16_t *sources[2] = {widened[0], widened[1]};
         for (int i = 0; i < 2; i++) {
-            if (cleaned) sources[i] = cleaned + (size_t)half * (height * (4 + plane) / 2 + rows[i]) + first;
-            else widen_chroma(widened[i], frame->planes[1 + plane] + (size_t)rows[i] * frame->strides[1 + plane] + first,
-                              span, frame->full_range);
+            const size_t stride = frame->strides[1 + plane];
+            if (cleaned) sources[i] = cleaned + (size_t)half * (height / 2 * (4 + plane) + rows[i]) + first;
+            else widen(widened[i], frame->planes[1 + plane] + rows[i] * stride + first, span, 1, frame->full_range);
         }
-        int16_t *mixed = between_rows + (left == 0);
-        for (int x = 0; x < span; x++) mixed[x] = quarter_way(sources[0][x], sources[1][x]);
-        if (left == 0) between_rows[0] = between_rows[1];
-        if (left / 2 + cells == half) between_rows[cells + 1] = between_rows[cells];
-        for (int x = 0; x < cells; x++) {
-            chroma[plane][2 * x] = quarter_way(between_rows[x + 1], between_rows[x]);
-            chroma[plane][2 * x + 1] = quarter_way(between_rows[x + 1], between_rows[x + 2]);
+        for (int x = 0; x < span; x += LANES)
+            AT(mixed + (left == 0) + x) = towards(AT(sources[0] + x), AT(sources[1] + x), quarter);
+        if (left == 0) mixed[0] = mixed[1];
+        if (left / 2 + cells == half) mixed[cells + 1] = mixed[cells];
+        for (int x = 0; x < cells; x += LANES) {
+            const Shorts own = AT(mixed + x + 1);
+            interleave(chroma[plane] + 2 * x, towards(own, AT(mixed + x), quarter), towards(own, AT(mixed + x + 2), quarter));
         }
     }
-    const int16_t *luma = cleaned ? cleaned + (size_t)y * width + left : widened[0];
-    if (!cleaned) widen_luma(widened[0], frame->planes[0] + (size_t)y * frame->strides[0] + left, count, frame->full_range);
+    const int16_t *lumas = cleaned ? cleaned + (size_t)y * width + left : widened[0];
+    if (!cleaned) widen(widened[0], frame->planes[0] + (size_t)y * frame->strides[0] + left, count, 0, frame->full_range);
 
     const float red = frame->red_share, blue = frame->blue_share, green = 1 - red - blue;
-    const int16_t to_red = to_fixed(32768 * (1 - red)), to_blue = to_fixed(32768 * (1 - blue));
-    const int16_t from_red = to_fixed(32768 * (1 - red) * red / green), from_blue = to_fixed(32768 * (1 - blue) * blue / green);
-    for (int x = 0; x < count; x++) {
-        int16_t cb = 2 * chroma[0][x], cr = 2 * chroma[1][x];
-        int16_t levels[3] = {luma[x] + times(cr, to_red), luma[x] - times(cr, from_red) - times(cb, from_blue),
-                             luma[x] + times(cb, to_blue)};
-        for (int c = 0; c < 3; c++) out[c][x] = (clamp16(levels[c], 0, 255 * LEVEL) - 128 * LEVEL) * (256 / LEVEL);
+    const Shorts to_red = all(to_fixed(32768 * (1 - red))), to_blue = all(to_fixed(32768 * (1 - blue)));
+    const Shorts from_red = all(to_fixed(32768 * (1 - red) * red / green));
+    const Shorts from_blue = all(to_fixed(32768 * (1 - blue) * blue / green));
+    for (int x = 0; x < count; x += LANES) {
+        const Shorts luma = AT(lumas + x), cb = AT(chroma[0] + x) * 2, cr = AT(chroma[1] + x) * 2;
+        const Shorts levels[3] = {luma + times(cr, to_red), luma - times(cr, from_red) - times(cb, from_blue),
+                                  luma + times(cb, to_blue)};
+        for (int c = 0; c < 3; c++) AT(out[c] + x) = (limited(levels[c], 0, 255 * LEVEL) - 128 * LEVEL) * (256 / LEVEL);
     }
 }
 
-INLINE void row_from_frame(Row out, const Frame *frame, int y, int left, int count) {
+APART void row_from_frame(Row out, const Frame *frame, int y, int left, int count) {
     if (!frame->rgb) return row_from_planes(out, frame, NULL, frame->width, frame->height, y, left, count);
-    const uint8_t *restrict in = frame->rgb + 3 * ((size_t)y * frame->width + left);
-    for (int x = 0; x < count; x++)
-        for (int c = 0; c < 3; c++) out[c][x] = (in[3 * x + c] - 128) * 256;
+    for (int x = 0; x < count; x += LANES) {
+        const uint8_t *in = frame->rgb + 3 * ((size_t)y * frame->width + left + x);
+        uint8_t last[3 * LANES];
+        Shorts rgb[3];
+        fixed_unpack(count - x < LANES ? memcpy(last, in, 3 * (count - x)) : in, rgb);
+        for (int c = 0; c < 3; c++) AT(out[c] + x) = rgb[c];
+    }
 }
 
-INLINE void return_noise(int16_t cleaned[restrict 3][TILE], const int16_t raw[restrict 3][TILE], int count, float denoise,
-                         float desnow) {
-    for (int x = 0; x < count; x++) {
+APART void return_noise(int16_t cleaned[restrict 3][TILE], int16_t raw[restrict 3][TILE], int count, float denoise,
+                        float desnow) {
+    for (int x = 0; x < (count + LANES - 1) / LANES * LANES; x++) {
         float removed[3] = {raw[0][x] - cleaned[0][x], raw[1][x] - cleaned[1][x], raw[2][x] - cleaned[2][x]};
         float size = (removed[0] + removed[1] + removed[2]) * (1.0f / (3 * 256 * FLAKE));
         float share = (1 - denoise) / (1 + desnow * size * size * size * size);
@@ -96,29 +86,28 @@ INLINE void return_noise(int16_t cleaned[restrict 3][TILE], const int16_t raw[re
 }
 
 /* Rows `y` and `y + 1` of a frame that goes out as planes. Its width is even. */
-INLINE void rows_to_planes(const Frame *frame, const Row rows[2], int y, int left, int count) {
+APART void rows_to_planes(const Frame *frame, Row rows[2], int y, int left, int count) {
     const float red = frame->red_share, blue = frame->blue_share;
     const float luma_scale = frame->full_range ? 1 : 219.0f / 255, chroma_scale = frame->full_range ? 1 : 224.0f / 255;
-    const int16_t shares[3] = {to_fixed(32767 * luma_scale * red), to_fixed(32767 * luma_scale * (1 - red - blue)),
-                               to_fixed(32767 * luma_scale * blue)};
-    const int16_t black = (frame->full_range ? 0 : 16 * 128) + 64;
-    for (int i = 0; i < 2; i++) {
-        uint8_t *restrict luma = frame->planes[0] + (size_t)(y + i) * frame->strides[0] + left;
-        for (int x = 0; x < count; x++) {
-            int16_t sum = black;
-            for (int c = 0; c < 3; c++) sum += times((int16_t)(128 * rows[i][c][x]), shares[c]);
-            luma[x] = (uint8_t)(sum >> 7);
+    const Shorts red_share = all(to_fixed(32768 * red)), blue_share = all(to_fixed(32768 * blue));
+    const Shorts black = all(frame->full_range ? 0 : 16);
+    const Shorts to_chroma[2] = {all(to_fixed(8192 * chroma_scale / (1 - blue))), all(to_fixed(8192 * chroma_scale / (1 - red)))};
+    for (int x = 0; x < count; x += 2 * LANES) {
+        Shorts differences[2][2] = {{{0}}}; /* Of blue and red from luma, for each half of these columns. */
+        UNROLLED for (int part = 0; part < 4; part++) {
+            const int row = part / 2, half = part % 2, at = x + half * LANES;
+            if (at >= count) continue;
+            const Shorts green = AT(rows[row][1] + at) * LEVEL;
+            const Shorts reds = AT(rows[row][0] + at) * LEVEL - green, blues = AT(rows[row][2] + at) * LEVEL - green;
+            const Shorts above_green = times(reds, red_share) + times(blues, blue_share);
+            const Shorts luma = times(times(green + above_green, all(to_fixed(32767 * luma_scale))), all(32768 / LEVEL));
+            store_bytes(frame->planes[0] + (size_t)(y + row) * frame->strides[0] + left + at, luma + black, count - at);
+            differences[0][half] += (blues - above_green) >> 2, differences[1][half] += (reds - above_green) >> 2;
         }
-    }
-    uint8_t *restrict cb = frame->planes[1] + (size_t)y / 2 * frame->strides[1] + left / 2;
-    uint8_t *restrict cr = frame->planes[2] + (size_t)y / 2 * frame->strides[2] + left / 2;
-    const float to_cb = chroma_scale / (8 * (1 - blue)), to_cr = chroma_scale / (8 * (1 - red));
-    for (int x = 0; x < count / 2; x++) {
-        float sums[3];
-        for (int c = 0; c < 3; c++)
-            sums[c] = (int16_t)(rows[0][c][2 * x] + rows[0][c][2 * x + 1] + rows[1][c][2 * x] + rows[1][c][2 * x + 1]);
-        float luma = sums[1] + red * (sums[0] - sums[1]) + blue * (sums[2] - sums[1]);
-        cb[x] = (uint8_t)(int)lesser((sums[2] - luma) * to_cb + 128.5f, 255);
-        cr[x] = (uint8_t)(int)lesser((sums[0] - luma) * to_cr + 128.5f, 255);
+        for (int plane = 0; plane < 2; plane++) {
+            const Shorts chroma = times(pair_sums(differences[plane][0], differences[plane][1]), to_chroma[plane]);
+            uint8_t *out = frame->planes[1 + plane] + (size_t)y / 2 * frame->strides[1 + plane] + (left + x) / 2;
+            store_bytes(out, times(chroma, all(2 * 32768 / LEVEL)) + 128, (count - x) / 2);
+        }
     }
 }

@@ -1,10 +1,9 @@
 /* Apply a correction to an 8-bit frame and roll off its highlights, in one pass. plain.py is the definition.
  *
- * Loaded through ctypes, so it needs no Python headers and runs without the GIL.
- *
  * A correction is applied in 16-bit fixed point where that is sure to stay within a level, and else, as for the huge
  * gains of a dark frame, in floats, which fill a vector with half as many pixels. Each arithmetic is written once.
  */
+#pragma once
 #include <math.h>
 
 #include "highlights.h"
@@ -20,13 +19,6 @@ enum {
     /* The fixed-point roundings add up to seven of its smallest steps at worst, which must be less than a level. */
     FEWEST_FRACTION_BITS = 3,
 };
-
-/* The cleaner's result, which is corrected in the frame's place. fused.py has the same layout. */
-typedef struct {
-    const int16_t *planes;
-    int width, height;
-    float denoise, desnow;
-} Cleaned;
 
 typedef struct {
     const Frame *in, *out;
@@ -142,7 +134,7 @@ INLINE void correct_bands(const Job *job, atomic_int *next_band, CorrectStrip *c
                 int ready = y % 2 + strip.rows;
                 for (int row = 0; row + 1 < ready; row += 2)
                     rows_to_planes(job->out, rows_out + row, y - y % 2 + row, left, strip.columns);
-                if (ready == 3) __builtin_memcpy(rows_out[0], rows_out[2], sizeof(Row));
+                if (ready == 3) memcpy(rows_out[0], rows_out[2], sizeof(Row));
             }
         }
     }
@@ -155,21 +147,21 @@ INLINE void prefetch(const uint8_t *bytes, const Strip *strip, size_t at, int pi
     for (int line = 0; line < 3 * pixels; line += 64) __builtin_prefetch(bytes + at + strip->rows * strip->stride + line);
 }
 
-/* Each macro defines NAME(), a thread's work, from pixels.h's NAME_unpack() and NAME_pack(). A row's last vector
- * overlaps the one before, so a tile must be a vector wide. Only a vector with a bright pixel in it is rolled off. */
-#define DEFINE_FLOAT_WORK(NAME, TARGET, Vector, ANY)                                                                   \
-    TARGET __attribute__((noinline)) static void NAME##_roll_off(const Job *job, const Vector *rgb, Vector *restored) {\
-        enum { LANES = sizeof(Vector) / sizeof(float) };                                                               \
+/* A row's last vector overlaps the one before, so a tile must be a vector wide: a narrower one goes a pixel at a time.
+ * Only a vector with a bright pixel in it is rolled off. The macro defines NAME(), a thread's work. */
+#define DEFINE_FLOAT_WORK(NAME, Vector, ANY)                                                                           \
+    APART void NAME##_roll_off(const Job *job, const Vector *rgb, Vector *restored) {                                  \
+        enum { COUNT = sizeof(Vector) / sizeof(float) };                                                               \
         _Alignas(64) float raw[3][WIDEST], levels[3][WIDEST];                                                          \
         for (int c = 0; c < 3; c++) *(Vector *)raw[c] = rgb[c], *(Vector *)levels[c] = restored[c] - 0.5f;             \
-        shoulder(raw, levels, LANES);                                                                                  \
+        shoulder(raw, levels, COUNT);                                                                                  \
         if (ANY((rgb[0] > (float)KNEE) | (rgb[1] > (float)KNEE) | (rgb[2] > (float)KNEE)))                             \
-            keep_lights(raw, levels, job->leads, LANES);                                                               \
+            keep_lights(raw, levels, job->leads, COUNT);                                                               \
         for (int c = 0; c < 3; c++) restored[c] = *(Vector *)levels[c] + 0.5f;                                         \
     }                                                                                                                  \
-    TARGET static void NAME##_strip(const Job *job, const Strip *given) {                                              \
+    static void NAME##_strip(const Job *job, const Strip *given) {                                                     \
         const Strip strip = *given; /* Copies, which the stores to the frame cannot alias. */                          \
-        typedef int16_t Shorts __attribute__((vector_size(sizeof(Vector) / 2), aligned(2), may_alias));                \
+        typedef int16_t Halves __attribute__((vector_size(sizeof(Vector) / 2), aligned(2), may_alias));                \
         typedef int32_t Ints __attribute__((vector_size(sizeof(Vector))));                                             \
         const int lanes = sizeof(Vector) / sizeof(float);                                                              \
         float m[12];                                                                                                   \
@@ -188,7 +180,7 @@ INLINE void prefetch(const uint8_t *bytes, const Strip *strip, size_t at, int pi
                 Ints bright = {0};                                                                                     \
                 if (strip.in) prefetch(strip.in, &strip, at, lanes), NAME##_unpack(strip.in + at, rgb);                \
                 for (int c = 0; !strip.in && c < 3; c++) {                                                             \
-                    Ints fixed = __builtin_convertvector(*(const Shorts *)(strip.rows_in[row][c] + x), Ints);          \
+                    Ints fixed = __builtin_convertvector(*(const Halves *)(strip.rows_in[row][c] + x), Ints);          \
                     rgb[c] = __builtin_convertvector(fixed, Vector) / 256 + 128;                                       \
                 }                                                                                                      \
                 for (int c = 0; c < 3; c++) {                                                                          \
@@ -204,79 +196,77 @@ INLINE void prefetch(const uint8_t *bytes, const Strip *strip, size_t at, int pi
                 if (strip.out) prefetch(strip.out, &strip, at, lanes), NAME##_pack(restored, strip.out + at);          \
                 for (int c = 0; !strip.out && c < 3; c++) {                                                            \
                     Ints whole = __builtin_convertvector(restored[c], Ints);                                           \
-                    *(Shorts *)(strip.rows_out[row][c] + x) = __builtin_convertvector(whole & (whole > 0), Shorts);    \
+                    *(Halves *)(strip.rows_out[row][c] + x) = __builtin_convertvector(whole & (whole > 0), Halves);    \
                 }                                                                                                      \
             }                                                                                                          \
         }                                                                                                              \
     }                                                                                                                  \
-    TARGET static void NAME(const void *job, atomic_int *next_band) { correct_bands(job, next_band, NAME##_strip, 0); }
+    static void NAME(const void *job, atomic_int *next_band) { correct_bands(job, next_band, NAME##_strip, 0); }
+
+#define SINGLE_ANY(mask) (mask)[0]
+DEFINE_FLOAT_WORK(single, Floats1, SINGLE_ANY)
+
+#if VECTOR_BITS
+DEFINE_FLOAT_WORK(floats, Floats, wide_any)
 
 /* The roll-off is given the gained colour and the offset apart, since their sum may saturate. */
-#define DEFINE_FIXED_WORK(NAME, TARGET, Vector, TIMES, PLUS, MAX, ANY)                                                 \
-    TARGET __attribute__((noinline)) static void NAME##_roll_off(const Job *job, Vector parts[9], int has_lights) {    \
-        enum { LANES = sizeof(Vector) / sizeof(int16_t) };                                                             \
-        typedef int16_t __attribute__((may_alias)) Lanes[LANES];                                                       \
-        Lanes *rgb = (Lanes *)parts, *gained = rgb + 3, *offset = rgb + 6;                                             \
-        const float unit = 1.0f / (1 << job->fraction_bits), shift = job->plane_shift[3] * unit;                       \
-        _Alignas(64) float raw[3][WIDEST], levels[3][WIDEST];                                                          \
-        for (int c = 0; c < 3; c++) {                                                                                  \
-            VECTORISED for (int i = 0; i < LANES; i++) {                                                               \
-                raw[c][i] = rgb[c][i] * (1.0f / 256) + 128;                                                            \
-                levels[c][i] = (gained[c][i] + offset[c][i]) * unit - shift;                                           \
-            }                                                                                                          \
-        }                                                                                                              \
-        shoulder(raw, levels, LANES);                                                                                  \
-        if (has_lights) keep_lights(raw, levels, job->leads, LANES);                                                   \
-        for (int c = 0; c < 3; c++) VECTORISED for (int i = 0; i < LANES; i++) rgb[c][i] = (int)(levels[c][i] + 0.5f); \
-    }                                                                                                                  \
-    TARGET static void NAME##_strip(const Job *job, const Strip *given) {                                              \
-        const Strip strip = *given;                                                                                    \
-        const int lanes = sizeof(Vector) / sizeof(int16_t), fraction_bits = job->fraction_bits;                        \
-        Vector m[12], shares[STRIP_ROWS];                                                                              \
-        for (int i = 0; i < 12; i++) m[i] = (Vector){0} + to_fixed(job->matrix[i]);                                    \
-        for (int row = 0; row < strip.rows; row++) shares[row] = (Vector){0} + to_fixed(32767 * strip.shares[row]);    \
-        for (ptrdiff_t left = 0; left < strip.columns; left += lanes) {                                                \
-            ptrdiff_t x = left + lanes <= strip.columns ? left : strip.columns - lanes;                                \
-            Vector start[PLANES], step[PLANES];                                                                        \
-            for (int plane = 0; plane < PLANES; plane++) {                                                             \
-                start[plane] = *(const Vector *)(strip.above->fixed[plane] + x);                                       \
-                step[plane] = *(const Vector *)(strip.below->fixed[plane] + x) - start[plane];                         \
-            }                                                                                                          \
-            _Pragma("GCC unroll 1") for (int row = 0; row < strip.rows; row++) {                                       \
-                size_t at = row * strip.stride + 3 * x;                                                                \
-                Vector rgb[3], gained[3], offset[3], restored[3];                                                      \
-                if (strip.in) prefetch(strip.in, &strip, at, lanes), NAME##_unpack(strip.in + at, rgb);                \
-                else for (int c = 0; c < 3; c++) rgb[c] = *(const Vector *)(strip.rows_in[row][c] + x);                \
-                for (int c = 0; c < 3; c++) {                                                                          \
-                    Vector mixed = m[4 * c + 3];                                                                       \
-                    for (int i = 0; i < 3; i++) mixed += TIMES(m[4 * c + i], rgb[i]);                                  \
-                    gained[c] = TIMES(start[c] + TIMES(shares[row], step[c]), mixed);                                  \
-                    offset[c] = start[3 + c] + TIMES(shares[row], step[3 + c]);                                        \
-                    restored[c] = PLUS(gained[c], offset[c]) >> fraction_bits;                                         \
-                }                                                                                                      \
-                Vector lights = MAX(MAX(rgb[0], rgb[1]), rgb[2]) > (KNEE - 128) * 256;                                 \
-                if (__builtin_expect(ANY(lights | (MAX(MAX(restored[0], restored[1]), restored[2]) > KNEE)) != 0, 0)) {\
-                    Vector parts[9];                                                                                   \
-                    for (int c = 0; c < 3; c++) parts[c] = rgb[c], parts[3 + c] = gained[c], parts[6 + c] = offset[c]; \
-                    NAME##_roll_off(job, parts, ANY(lights) != 0);                                                     \
-                    for (int c = 0; c < 3; c++) restored[c] = parts[c];                                                \
-                }                                                                                                      \
-                if (strip.out) prefetch(strip.out, &strip, at, lanes), NAME##_pack(restored, strip.out + at);          \
-                else for (int c = 0; c < 3; c++) *(Vector *)(strip.rows_out[row][c] + x) = MAX(restored[c], (Vector){0});\
-            }                                                                                                          \
-        }                                                                                                              \
-    }                                                                                                                  \
-    TARGET static void NAME(const void *job, atomic_int *next_band) { correct_bands(job, next_band, NAME##_strip, 1); }
+APART void fixed_roll_off(const Job *job, Wide parts[9], int has_lights) {
+    enum { COUNT = sizeof(Wide) / sizeof(int16_t) };
+    typedef int16_t __attribute__((may_alias)) Lanes[COUNT];
+    Lanes *rgb = (Lanes *)parts, *gained = rgb + 3, *offset = rgb + 6;
+    const float unit = 1.0f / (1 << job->fraction_bits), shift = job->plane_shift[3] * unit;
+    _Alignas(64) float raw[3][WIDEST], levels[3][WIDEST];
+    for (int c = 0; c < 3; c++) {
+        VECTORISED for (int i = 0; i < COUNT; i++) {
+            raw[c][i] = rgb[c][i] * (1.0f / 256) + 128;
+            levels[c][i] = (gained[c][i] + offset[c][i]) * unit - shift;
+        }
+    }
+    shoulder(raw, levels, COUNT);
+    if (has_lights) keep_lights(raw, levels, job->leads, COUNT);
+    for (int c = 0; c < 3; c++) VECTORISED for (int i = 0; i < COUNT; i++) rgb[c][i] = (int)(levels[c][i] + 0.5f);
+}
 
-DEFINE_FLOAT_WORK(plain_floats, , Floats1, PLAIN_ANY)
-#if defined(__x86_64__)
-DEFINE_FLOAT_WORK(avx2_floats, AVX2, Floats8, AVX2_ANY)
-DEFINE_FIXED_WORK(avx2_fixed, AVX2, Fixed16, AVX2_TIMES, AVX2_PLUS, AVX2_MAX, AVX2_ANY)
-DEFINE_FLOAT_WORK(avx512_floats, AVX512, Floats16, AVX512_ANY)
-DEFINE_FIXED_WORK(avx512_fixed, AVX512, Fixed32, AVX512_TIMES, AVX512_PLUS, AVX512_MAX, AVX512_ANY)
-#elif defined(__aarch64__)
-DEFINE_FLOAT_WORK(neon_floats, , Floats4, NEON_ANY)
-DEFINE_FIXED_WORK(neon_fixed, , Fixed8, NEON_TIMES, NEON_PLUS, NEON_MAX, NEON_ANY)
+static void fixed_strip(const Job *job, const Strip *given) {
+    const Strip strip = *given;
+    const int lanes = sizeof(Wide) / sizeof(int16_t), fraction_bits = job->fraction_bits;
+    Wide m[12], shares[STRIP_ROWS];
+    for (int i = 0; i < 12; i++) m[i] = (Wide){0} + to_fixed(job->matrix[i]);
+    for (int row = 0; row < strip.rows; row++) shares[row] = (Wide){0} + to_fixed(32767 * strip.shares[row]);
+    for (ptrdiff_t left = 0; left < strip.columns; left += lanes) {
+        ptrdiff_t x = left + lanes <= strip.columns ? left : strip.columns - lanes;
+        Wide start[PLANES], step[PLANES];
+        for (int plane = 0; plane < PLANES; plane++) {
+            start[plane] = *(const Wide *)(strip.above->fixed[plane] + x);
+            step[plane] = *(const Wide *)(strip.below->fixed[plane] + x) - start[plane];
+        }
+        VECTORISED for (int row = 0; row < strip.rows; row++) {
+            size_t at = row * strip.stride + 3 * x;
+            Wide rgb[3], gained[3], offset[3], restored[3];
+            if (strip.in) prefetch(strip.in, &strip, at, lanes), wide_unpack(strip.in + at, rgb);
+            else for (int c = 0; c < 3; c++) rgb[c] = *(const Wide *)(strip.rows_in[row][c] + x);
+            for (int c = 0; c < 3; c++) {
+                Wide mixed = m[4 * c + 3];
+                for (int i = 0; i < 3; i++) mixed += wide_times(m[4 * c + i], rgb[i]);
+                gained[c] = wide_times(start[c] + wide_times(shares[row], step[c]), mixed);
+                offset[c] = start[3 + c] + wide_times(shares[row], step[3 + c]);
+                restored[c] = wide_plus(gained[c], offset[c]) >> fraction_bits;
+            }
+            Wide lights = wide_most(wide_most(rgb[0], rgb[1]), rgb[2]) > (KNEE - 128) * 256;
+            Wide bright = wide_most(wide_most(restored[0], restored[1]), restored[2]) > KNEE;
+            if (__builtin_expect(wide_any(lights | bright), 0)) {
+                Wide parts[9];
+                for (int c = 0; c < 3; c++) parts[c] = rgb[c], parts[3 + c] = gained[c], parts[6 + c] = offset[c];
+                fixed_roll_off(job, parts, wide_any(lights));
+                for (int c = 0; c < 3; c++) restored[c] = parts[c];
+            }
+            if (strip.out) prefetch(strip.out, &strip, at, lanes), wide_pack(restored, strip.out + at);
+            else for (int c = 0; c < 3; c++) *(Wide *)(strip.rows_out[row][c] + x) = wide_most(restored[c], (Wide){0});
+        }
+    }
+}
+
+static void fixed(const void *job, atomic_int *next_band) { correct_bands(job, next_band, fixed_strip, 1); }
 #endif
 
 /* ---- Choosing the work ---- */
@@ -290,7 +280,7 @@ static void use_floats(Job *job, const float *matrix) {
 }
 
 /* A bound on one channel of a map, and on the difference between any two of its cells. */
-static float span(const float *map, size_t cells) {
+INLINE float span(const float *map, size_t cells) {
     float lowest = 0, highest = 0;
     for (size_t cell = 0; cell < cells; cell++) {
         lowest = map[3 * cell] < lowest ? map[3 * cell] : lowest;
@@ -300,7 +290,7 @@ static float span(const float *map, size_t cells) {
 }
 
 /* Scales the correction so that no colour overflows 16 bits. Returns 0 if too few are then left for fractions. */
-static int use_fixed_point(Job *job, const float *matrix) {
+INLINE int use_fixed_point(Job *job, const float *matrix) {
     const float room = 32700; /* A little is left for roundings. */
     const size_t cells = (size_t)job->map_width * job->map_height;
     float mixed_scale[3];
@@ -325,25 +315,19 @@ static int use_fixed_point(Job *job, const float *matrix) {
 }
 
 static Work *prepare(Job *job, const float *matrix) {
-    int narrowest_tile = (job->in->width - 1) % TILE + 1, bits = clamp(16 * narrowest_tile, 0, vector_bits());
-    Work *floats = plain_floats, *fixed = NULL;
-#if defined(__x86_64__)
-    if (bits >= 256) floats = avx2_floats, fixed = avx2_fixed;
-    if (bits >= 512) floats = avx512_floats, fixed = avx512_fixed;
-#elif defined(__aarch64__)
-    if (bits >= 128) floats = neon_floats, fixed = neon_fixed;
+    Work *work = single;
+#if VECTOR_BITS
+    if ((job->in->width - 1) % TILE + 1 >= VECTOR_BITS / 16) work = floats;
+    if (work == floats && use_fixed_point(job, matrix)) return fixed;
 #endif
-    if (fixed && use_fixed_point(job, matrix)) return fixed;
     use_floats(job, matrix);
-    return floats;
+    return work;
 }
 
 /* `grade` is Grade.packed(): the matrix, the three leads, the gain and the offset. */
-void uw_restore_correct(const Frame *in, const Frame *out, const Cleaned *cleaned, const float *grade, int map_width,
-                        int map_height, int threads) {
+static void correct(const Frame *in, const Frame *out, const Cleaned *cleaned, const float *grade, int map_width,
+                    int map_height, int threads) {
     const float *gain = grade + 15, *offset = gain + (size_t)3 * map_width * map_height;
     Job job = {in, out, cleaned, gain, offset, grade + 12, map_width, map_height};
     share_out(prepare(&job, grade), &job, threads);
 }
-
-int uw_restore_vector_bits(void) { return vector_bits(); }
