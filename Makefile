@@ -39,7 +39,7 @@ robot:
 	$(PYTHON) -m venv --system-site-packages "$(ROBOT_VENV)"
 	"$(ROBOT_VENV)/bin/python" -c 'import cv2, numpy; print("numpy==" + numpy.__version__)' > "$(ROBOT_VENV)/numpy.txt"
 	"$(ROBOT_VENV)/bin/pip" install --quiet --constraint "$(ROBOT_VENV)/numpy.txt" --requirement requirements/robot.txt \
-		$(if $(CUDA),"cuda-bindings==$(CUDA).*" "onnx>=1.16")
+		$(if $(CUDA),"cuda-bindings==$(CUDA).*")
 	"$(ROBOT_VENV)/bin/pip" install --quiet --no-deps --requirement requirements/onnxruntime.txt
 
 # The runtime's tests on Humble's and JetPack 6's versions, installed as on a robot.

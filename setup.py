@@ -14,6 +14,7 @@ RUNTIME = [
     "lz4",
     "mcap>=1.1",
     "numpy>=1.21",
+    "onnx>=1.16",
     # On Arm, 1.19 to 1.26 abort when a power mode has parked a core.
     'onnxruntime>=1.17; platform_machine != "aarch64"',
     'onnxruntime==1.18.1; platform_machine == "aarch64" and python_version < "3.11"',
@@ -30,13 +31,12 @@ RUNTIME = [
     "zstandard",
 ]
 # PyPI's TensorRT builds are for CUDA 13. A Jetson's comes with JetPack: see `make robot`.
-GPU = ["cuda-bindings==13.*", "nvidia-cuda-nvrtc==13.*", "onnx>=1.16"]
+GPU = ["cuda-bindings==13.*", "nvidia-cuda-nvrtc==13.*"]
 EXTRAS = {
     "train": [
         "accelerate",
         "diffusers",
         "matplotlib",
-        "onnx>=1.16",
         "pydantic>=2",
         "pyyaml",
         "safetensors",
@@ -51,7 +51,7 @@ EXTRAS = {
     "yolo": ["ultralytics-opencv-headless>=8.4.190"],
     "tensorrt": [*GPU, "tensorrt>=10.14"],
     "rtx": [*GPU, "tensorrt-rtx"],
-    "test": ["adamp", "hypothesis", "onnx>=1.16", "pytest", "pyyaml", "scikit-image", "selenium"],
+    "test": ["adamp", "hypothesis", "pytest", "pyyaml", "scikit-image", "selenium"],
 }
 
 setup(

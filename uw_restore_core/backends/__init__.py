@@ -53,9 +53,8 @@ def require_gpu_libraries() -> None:
             "TensorRT is not installed. On a PC, run `pip install '.[tensorrt]'` in the checkout; "
             "on a Jetson, follow docs/install.md."
         )
-    for module, package in (("cuda.bindings.driver", "cuda-bindings"), ("onnx", "onnx")):
-        if not _is_installed(module):
-            raise RestoreError(f"{package} is not installed. Install it as docs/tensorrt.md shows.")
+    if not _is_installed("cuda.bindings.driver"):
+        raise RestoreError("cuda-bindings is not installed. Install it as docs/tensorrt.md shows.")
 
 
 def find_tensorrt() -> tuple["TensorRT", "Gpu"]:
