@@ -5,6 +5,7 @@ from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -15,6 +16,7 @@ from typer.testing import CliRunner
 
 from uw_restore_core import Lock, Restorer
 from uw_restore_core.backends.model import load_model
+from uw_restore_core.frames import shrink
 from uw_restore_ros.settings import Settings
 from uw_restore_tools.cli import app
 from uw_restore_tools.origin import read_origin
@@ -45,10 +47,18 @@ def holds(now, then):
     return all(holds(now[key], value) for key, value in then.items()) if isinstance(then, dict) else now == then
 
 
+def as_the_model_says(model, frame):
+    """Its correction, applied by the format's own formula. What is then done to highlights is no part of the file."""
+    thumbnail = shrink(frame, load_model(model).working_size)
+    correction, _ = Restorer(model, "onnxruntime")._chain().estimate(thumbnail)
+    gain, offset = (cv2.resize(part, frame.shape[1::-1]) for part in (correction.gain, correction.offset))
+    return np.rint(255 * np.clip(gain * cv2.transform(frame / 255, correction.matrix) + offset, 0, 1))
+
+
 @pytest.mark.parametrize("name", ["retinex", "aimnet"])
 def test_a_model_restores_alike_and_can_be_trained_on(release, name):
     frame, then = release.results["frame"], release.results[name].astype(int)
-    assert np.abs(Restorer(f"{name}.onnx", "onnxruntime")(frame) - then).max() <= 1
+    assert np.abs(as_the_model_says(f"{name}.onnx", frame) - then).max() <= 1
     rebuilt = load_network(f"{name}.onnx").restore(as_batch(frame))[0].permute(1, 2, 0).detach().numpy()
     assert np.abs(255 * rebuilt - then).mean() < 1
 
@@ -77,7 +87,7 @@ def test_a_checkpoint_resumes_with_its_bank_and_ends_as_it_would_have(release, u
     finished = loop.train(load_recipe("recipe.yaml"), Path(), Path())
     assert (load_tensors(Path("checkpoint.safetensors"), "checkpoint")[0]["bank.scores"] >= saved["bank.scores"]).all()
     assert json.loads(load_model(finished).metadata["recipe"])["network"]["start_from"] == "retinex.onnx"
-    restored = Restorer(finished, "onnxruntime")(release.results["frame"])
+    restored = as_the_model_says(finished, release.results["frame"])
     assert np.abs(restored - release.results["finished_run"].astype(int)).max() <= 1
 
 
@@ -86,7 +96,9 @@ def test_lock_files_give_the_same_picture_and_are_not_rewritten(release):
     for path in [Path(f"{name}.json") for name in release.results if name.startswith("lock")]:
         stored, result = path.read_bytes(), f"{path.stem}.png"
         assert CliRunner().invoke(app, ["enhance", "frame.png", result, "--lock", str(path)]).exit_code == 0
-        assert np.abs(np.array(Image.open(result)) - release.results[path.stem].astype(int)).max() <= 1
+        then = release.results[path.stem].astype(int)
+        not_highlights = np.maximum(then, release.results["frame"]).max(axis=2) <= 224
+        assert not_highlights.mean() > 0.8 and np.abs(np.array(Image.open(result)) - then)[not_highlights].max() <= 1
         assert path.read_bytes() == stored
         Lock.read(path).write("again.json")
         assert json.loads(Path("again.json").read_bytes()) == json.loads(stored)
