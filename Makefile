@@ -15,7 +15,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # The test environment is installed uncompiled, so without a cache each subprocess would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint robot test-oldest test-arm
+.PHONY: demo test lint robot test-oldest test-newest test-arm
 
 # The real node between a camera and a subscriber. INPUT= takes a clip or a folder of images.
 demo: $(DEMO_VENV)/ready
@@ -46,6 +46,10 @@ robot:
 test-oldest: $(OLDEST_VENV)/ready
 	$(OLDEST_VENV)/bin/python -c 'import cv2, numpy; assert (numpy.__version__, cv2.__version__) == ("1.21.5", "4.5.4")'
 	$(OLDEST_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),tests/core tests/gpu tests/offline tests/relay tests/ros)
+
+# A wheel on the newest Python at hand (or NEWEST_PYTHON=), with the newest of every library. Nothing is kept.
+test-newest:
+	.ci/try-wheel $(NEWEST_PYTHON)
 
 # The core's tests on an emulated Jetson with parked cores, installed as on a robot.
 test-arm: $(ARM_VENV)/ready

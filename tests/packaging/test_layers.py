@@ -1,6 +1,7 @@
 """Imports point one way, and only commands print."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -38,3 +39,16 @@ def test_imports_point_one_way(folder, leave_out, forbidden):
 @pytest.mark.parametrize("folder", ["uw_restore_core", "uw_restore_tools/bags"])
 def test_the_core_and_the_storage_readers_never_print(folder):
     assert [file for file, node in nodes(folder) if isinstance(node, ast.Name) and node.id in ("print", "say")] == []
+
+
+@pytest.mark.parametrize("folder", ["uw_restore_core", "uw_restore_tools"])
+def test_what_windows_lacks_is_used_in_one_place(folder):
+    modules = ("resource", "fcntl", "pwd", "grp", "termios")
+    calls = re.compile(r"os\.(p(read|write)|posix_|sched_|.*fork|fdatasync|get.*id$|uname|statvfs|sysconf|killpg|nice)")
+    found = {
+        file
+        for file, node in nodes(folder)
+        if any(name.split(".")[0] in modules for name in imported(node))
+        or (isinstance(node, ast.Attribute) and calls.match(ast.unparse(node)) and node.attr != "getpid")
+    }
+    assert found <= {"operating_system.py"}
