@@ -103,7 +103,8 @@ KERNEL(split) {
         Colour planes;
         if (job.kind != I420) planes = from_rgb(job, raw_pixel(job, from_x, from_y));
         for (int c = 0; job.kind == I420 && c < 3; c++) {
-            long long at = c ? (long long)(from_y / 2) * (job.width / 2) + from_x / 2 : (long long)from_y * job.width + from_x;
+            long long at =
+                c ? (long long)(from_y / 2) * (job.width / 2) + from_x / 2 : (long long)from_y * job.width + from_x;
             planes.c[c] = limited(widened(job, job.frame[plane_start(job.width, job.height, c) + at], c), c);
         }
         job.now[(long long)row * width + column] = planes.c[0];
@@ -138,7 +139,8 @@ struct Place {
 };
 
 __device__ inline Place place(const Job &job, int column, int row, int channel) {
-    int plane = channel < 16 ? 0 : channel / 4 - 3, scale = plane ? 2 : 1, side = 4 / scale, i = channel % (side * side);
+    int plane = channel < 16 ? 0 : channel / 4 - 3, scale = plane ? 2 : 1, side = 4 / scale,
+        i = channel % (side * side);
     int x = column * side + i % side, y = row * side + i / side, width = job.padded_width / scale;
     long long start = plane_start(job.padded_width, job.padded_height, plane);
     return {plane, scale, x, y, width, job.padded_height / scale, start, start + (long long)y * width + x};
@@ -146,7 +148,8 @@ __device__ inline Place place(const Job &job, int column, int row, int channel) 
 
 // One thread for each cell of 4x4 pixels.
 KERNEL(stem) {
-    const int columns = job.padded_width / 4, rows = job.padded_height / 4, column = THREAD % columns, row = THREAD / columns;
+    const int columns = job.padded_width / 4, rows = job.padded_height / 4, column = THREAD % columns,
+              row = THREAD / columns;
     if (row >= rows) return;
     const int bases = columns / 8 * (rows / 8), flows = columns / 2 * (rows / 2);
     float inputs[56], unrest[3] = {0, 0, 0};
@@ -160,7 +163,8 @@ KERNEL(stem) {
             change = sample(job.history + p.start, p.width, p.height, p.x + right, p.y + down) - now;
         }
         job.change[p.at] = change;
-        inputs[channel] = (now - enlarged(job.bases + p.plane * bases, columns / 8, rows / 8, p.x, p.y, 32 / p.scale)) / 8;
+        inputs[channel] =
+            (now - enlarged(job.bases + p.plane * bases, columns / 8, rows / 8, p.x, p.y, 32 / p.scale)) / 8;
         inputs[24 + channel] = change / 8;
         unrest[p.plane ? 1 : 0] += fabsf(change / 8) / (p.plane ? 8 : 16);
         unrest[2] += p.plane ? 0 : fabsf(inputs[channel]) / 16;
@@ -205,7 +209,8 @@ KERNEL(head) {
 KERNEL(soften) {
     const int luma = job.padded_width * job.padded_height, at = THREAD;
     if (at >= luma / 2 * 3) return;
-    const int plane = at < luma ? 0 : at / (luma / 4) - 3, start = plane_start(job.padded_width, job.padded_height, plane);
+    const int plane = at < luma ? 0 : at / (luma / 4) - 3,
+              start = plane_start(job.padded_width, job.padded_height, plane);
     const int width = job.padded_width >> !!plane, height = job.padded_height >> !!plane;
     const int x = (at - start) % width, y = (at - start) / width;
     float softened = 0;  // Four samples at the pixel's corners make the 3x3 binomial.
@@ -254,7 +259,8 @@ __device__ inline Colour roll_off(Colour raw, Colour restored, const float *lead
 __device__ inline Colour restored_pixel(const Job &job, int x, int y) {
     const int width = job.map_width, height = job.map_height;
     const float *gain = job.grade + 15, *offset = gain + 3 * width * height;
-    const float across = (x + 0.5f) * ((float)width / job.width) - 0.5f, down = (y + 0.5f) * ((float)height / job.height) - 0.5f;
+    const float across = (x + 0.5f) * ((float)width / job.width) - 0.5f,
+                down = (y + 0.5f) * ((float)height / job.height) - 0.5f;
     Colour raw = job.history ? cleaned_pixel(job, x, y) : raw_pixel(job, x, y), restored;
     for (int c = 0; c < 3; c++) {
         const float *row = job.grade + 4 * c;

@@ -39,4 +39,6 @@ void uw_restore_correct(const Frame *in, const Frame *out, const Cleaned *cleane
 
 void uw_restore_clean(Cleaning *job, int pass, int threads) { widest().clean(job, pass, threads); }
 
-void uw_restore_run_body(const Step *steps, int step_count, int threads) { widest().run_body(steps, step_count, threads); }
+void uw_restore_run_body(const Step *steps, int step_count, int threads) {
+    widest().run_body(steps, step_count, threads);
+}

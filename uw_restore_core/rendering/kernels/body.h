@@ -1,4 +1,4 @@
-/* The cleaner's body: a small U-Net, in 16-bit fixed point. ONNX Runtime's result for the same file is the definition. */
+/* The cleaner's body: a small U-Net, in 16-bit fixed point. ONNX Runtime's result is the definition. */
 #pragma once
 #include <sched.h>
 
@@ -24,7 +24,8 @@ typedef struct {
 INLINE Shorts three_to_one(Shorts near, Shorts far) { return times(near, all(24576)) + times(far, all(8192)); }
 
 APART void add_enlarged(const Features *in, const Features *out, int row) {
-    const int far = clamp(row / 2 + (row % 2 ? 1 : -1), 0, in->rows - 1), channels = in->channels, columns = in->columns;
+    const int far = clamp(row / 2 + (row % 2 ? 1 : -1), 0, in->rows - 1), channels = in->channels,
+              columns = in->columns;
     for (int first = 0; first < channels; first += LANES) {
         const int16_t *near_row = cell_at(in, 0, row / 2) + first, *far_row = cell_at(in, 0, far) + first;
         int16_t *target = cell_at(out, 0, row) + first;

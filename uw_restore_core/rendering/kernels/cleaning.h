@@ -62,14 +62,16 @@ APART void split_rgb(Cleaning *job, int y) {
             const uint8_t *in = rows[row] + 3 * x;
             uint8_t padded[3 * LANES];
             if (x + LANES > own_width) {
-                VECTORISED for (int i = 0; i < LANES; i++) memcpy(padded + 3 * i, rows[row] + 3 * mirrored(x + i, own_width), 3);
+                VECTORISED for (int i = 0; i < LANES; i++)
+                    memcpy(padded + 3 * i, rows[row] + 3 * mirrored(x + i, own_width), 3);
                 in = padded;
             }
             Shorts rgb[3];
             fixed_unpack(in, rgb);
             /* From differences, so that a grey frame has no chroma at all. */
             const Shorts green = rgb[1] >> 2, red = (rgb[0] >> 2) - green, blue = (rgb[2] >> 2) - green;
-            const Shorts above_green = times(red, all(to_fixed(0.299f * 32768))) + times(blue, all(to_fixed(0.114f * 32768)));
+            const Shorts above_green =
+                times(red, all(to_fixed(0.299f * 32768))) + times(blue, all(to_fixed(0.114f * 32768)));
             AT(lumas + row * width + x) = green + above_green + 128 * LEVEL;
             blues[half] += times(blue - above_green, all(to_fixed(8192 / 1.772f)));
             reds[half] += times(red - above_green, all(to_fixed(8192 / 1.402f)));
@@ -146,7 +148,8 @@ APART Shorts gather(const int16_t *past, int width, int height, int x, int y, Sh
     VECTORISED for (int i = 0; i < LANES; i++) {
         const int column = x + i + (right[i] >> 7), row = y + (down[i] >> 7);
         for (int corner = 0; corner < 4; corner++)
-            corners[corner][i] = past[(size_t)clamp(row + corner / 2, 0, height - 1) * width + clamp(column + corner % 2, 0, width - 1)];
+            corners[corner][i] =
+                past[(size_t)clamp(row + corner / 2, 0, height - 1) * width + clamp(column + corner % 2, 0, width - 1)];
     }
     const Shorts across = (right & 127) << 8;
     return towards(towards(corners[0], corners[1], across), towards(corners[2], corners[3], across), (down & 127) << 8);
@@ -158,13 +161,15 @@ INLINE Shorts aligned(const int16_t *past, int width, int height, int x, int y, 
     const int16_t first_down = (down[0] < down[LANES - 1] ? down[0] : down[LANES - 1]) >> 7;
     const Shorts further_right = (right >> 7) - first_right, further_down = (down >> 7) - first_down;
     const int column = x + first_right, row = y + first_down;
-    if (any((further_right | further_down) & ~1) || column < 0 || column + LANES + 2 > width || row < 0 || row + 3 > height)
+    if (any((further_right | further_down) & ~1) || column < 0 || column + LANES + 2 > width || row < 0 ||
+        row + 3 > height)
         return gather(past, width, height, x, y, right, down);
     Shorts rows[3];
     for (int i = 0; i < 3; i++) {
         const int16_t *in = past + (size_t)(row + i) * width + column;
         const Shorts middle = AT(in + 1);
-        rows[i] = towards(choose(-further_right, middle, AT(in)), choose(-further_right, AT(in + 2), middle), (right & 127) << 8);
+        rows[i] = towards(choose(-further_right, middle, AT(in)), choose(-further_right, AT(in + 2), middle),
+                          (right & 127) << 8);
     }
     return towards(choose(-further_down, rows[1], rows[0]), choose(-further_down, rows[2], rows[1]), (down & 127) << 8);
 }
@@ -236,7 +241,8 @@ INLINE void stem_chunk(Cleaning *job, int row, int left, int cells) {
     for (int plane = 0; plane < 3; plane++) {
         const Between level = between_rows(job->width / 4, job->height / 32, row, job->height / 4);
         const float *above = job->levels[plane] + level.above + left, *below = job->levels[plane] + level.below + left;
-        for (int cell = 0; cell < cells; cell++) others[plane][cell] = above[cell] + level.share * (below[cell] - above[cell]);
+        for (int cell = 0; cell < cells; cell++)
+            others[plane][cell] = above[cell] + level.share * (below[cell] - above[cell]);
     }
     unrest(others[3], rows + 8, 4, cells);
     unrest(others[4], rows + 12, 2, cells);
@@ -292,7 +298,8 @@ static void head(Cleaning *job, int top) {
                 const int16_t *residual = outputs + (i < 4 ? 4 * i : 8 + 2 * i);
                 int16_t *restrict now = job->now + start, *restrict change = job->change + start;
                 to_row(job->history + start, residual, own.side, cells);
-                for (int part = 0; part < 2; part++) to_row(shares[part], residual + (1 + part) * SAMPLES, own.side, cells);
+                for (int part = 0; part < 2; part++)
+                    to_row(shares[part], residual + (1 + part) * SAMPLES, own.side, cells);
                 for (int x = 0; x < own.side * cells; x += LANES) {
                     AT(now + x) += times(sigmoid(AT(shares[0] + x)), AT(change + x));
                     AT(change + x) = sigmoid(AT(shares[1] + x));
@@ -346,7 +353,8 @@ typedef struct {
 
 static void do_bands(const void *given, atomic_int *next_band) {
     const Pass *pass = given;
-    for (int top; (top = BAND_PIXELS * atomic_fetch_add(next_band, 1)) < pass->job->height;) pass->do_band(pass->job, top);
+    for (int top; (top = BAND_PIXELS * atomic_fetch_add(next_band, 1)) < pass->job->height;)
+        pass->do_band(pass->job, top);
 }
 
 static void clean(Cleaning *job, int pass, int threads) {

@@ -144,7 +144,8 @@ INLINE void correct_bands(const Job *job, atomic_int *next_band, CorrectStrip *c
 
 /* The same place in the next strip. The hardware's own prefetch stops at each page. */
 INLINE void prefetch(const uint8_t *bytes, const Strip *strip, size_t at, int pixels) {
-    for (int line = 0; line < 3 * pixels; line += 64) __builtin_prefetch(bytes + at + strip->rows * strip->stride + line);
+    for (int line = 0; line < 3 * pixels; line += 64)
+        __builtin_prefetch(bytes + at + strip->rows * strip->stride + line);
 }
 
 /* A row's last vector overlaps the one before, so a tile must be a vector wide: a narrower one goes a pixel at a time.
@@ -299,7 +300,8 @@ INLINE int use_fixed_point(Job *job, const float *matrix) {
         const float *row = matrix + 4 * c;
         float at_grey = 128 * (row[0] + row[1] + row[2]) + 255 * row[3];
         float most_mixed = 1 + fabsf(at_grey) + 128 * (fabsf(row[0]) + fabsf(row[1]) + fabsf(row[2]));
-        float most_gained = most_mixed * span(job->gain + c, cells), most_offset = 1 + 255 * span(job->offset + c, cells);
+        float most_gained = most_mixed * span(job->gain + c, cells),
+              most_offset = 1 + 255 * span(job->offset + c, cells);
         while (!(most_gained * (1 << bits) <= room && most_offset * (1 << bits) <= room))
             if (--bits < FEWEST_FRACTION_BITS) return 0;
         mixed_scale[c] = room / most_mixed;

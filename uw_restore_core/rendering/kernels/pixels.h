@@ -33,9 +33,11 @@ INLINE __m256i load_halves(const uint8_t *low, const uint8_t *high) {
 }
 
 INLINE void fixed_unpack(const uint8_t *in, Shorts rgb[3]) {
-    /* In each half, eight pixels are loaded as bytes 0-15 and 8-23. The first gives four pixels, the second the rest. */
-    const __m256i first = BOTH_HALVES(-128, 0, -128, 3, -128, 6, -128, 9, -128, -128, -128, -128, -128, -128, -128, -128);
-    const __m256i rest = BOTH_HALVES(-128, -128, -128, -128, -128, -128, -128, -128, -128, 4, -128, 7, -128, 10, -128, 13);
+    /* In each half, eight pixels are loaded as bytes 0-15 and 8-23. Each load gives four of them. */
+    const __m256i first =
+        BOTH_HALVES(-128, 0, -128, 3, -128, 6, -128, 9, -128, -128, -128, -128, -128, -128, -128, -128);
+    const __m256i rest =
+        BOTH_HALVES(-128, -128, -128, -128, -128, -128, -128, -128, -128, 4, -128, 7, -128, 10, -128, 13);
     const __m256i centre = _mm256_set1_epi8(-128);
     __m256i low = load_halves(in, in + 24) ^ centre, high = load_halves(in + 8, in + 32) ^ centre;
     for (int c = 0; c < 3; c++) {

@@ -46,11 +46,13 @@ APART void row_from_planes(Row out, const Frame *frame, const int16_t *cleaned, 
         if (left / 2 + cells == half) mixed[cells + 1] = mixed[cells];
         for (int x = 0; x < cells; x += LANES) {
             const Shorts own = AT(mixed + x + 1);
-            interleave(chroma[plane] + 2 * x, towards(own, AT(mixed + x), quarter), towards(own, AT(mixed + x + 2), quarter));
+            interleave(chroma[plane] + 2 * x, towards(own, AT(mixed + x), quarter),
+                       towards(own, AT(mixed + x + 2), quarter));
         }
     }
     const int16_t *lumas = cleaned ? cleaned + (size_t)y * width + left : widened[0];
-    if (!cleaned) widen(widened[0], frame->planes[0] + (size_t)y * frame->strides[0] + left, count, 0, frame->full_range);
+    if (!cleaned)
+        widen(widened[0], frame->planes[0] + (size_t)y * frame->strides[0] + left, count, 0, frame->full_range);
 
     const float red = frame->red_share, blue = frame->blue_share, green = 1 - red - blue;
     const Shorts to_red = all(to_fixed(32768 * (1 - red))), to_blue = all(to_fixed(32768 * (1 - blue)));
@@ -91,7 +93,8 @@ APART void rows_to_planes(const Frame *frame, Row rows[2], int y, int left, int 
     const float luma_scale = frame->full_range ? 1 : 219.0f / 255, chroma_scale = frame->full_range ? 1 : 224.0f / 255;
     const Shorts red_share = all(to_fixed(32768 * red)), blue_share = all(to_fixed(32768 * blue));
     const Shorts black = all(frame->full_range ? 0 : 16);
-    const Shorts to_chroma[2] = {all(to_fixed(8192 * chroma_scale / (1 - blue))), all(to_fixed(8192 * chroma_scale / (1 - red)))};
+    const Shorts to_chroma[2] = {all(to_fixed(8192 * chroma_scale / (1 - blue))),
+                                 all(to_fixed(8192 * chroma_scale / (1 - red)))};
     for (int x = 0; x < count; x += 2 * LANES) {
         Shorts differences[2][2] = {{{0}}}; /* Of blue and red from luma, for each half of these columns. */
         UNROLLED for (int part = 0; part < 4; part++) {
@@ -100,7 +103,8 @@ APART void rows_to_planes(const Frame *frame, Row rows[2], int y, int left, int 
             const Shorts green = AT(rows[row][1] + at) * LEVEL;
             const Shorts reds = AT(rows[row][0] + at) * LEVEL - green, blues = AT(rows[row][2] + at) * LEVEL - green;
             const Shorts above_green = times(reds, red_share) + times(blues, blue_share);
-            const Shorts luma = times(times(green + above_green, all(to_fixed(32767 * luma_scale))), all(32768 / LEVEL));
+            const Shorts luma =
+                times(times(green + above_green, all(to_fixed(32767 * luma_scale))), all(32768 / LEVEL));
             store_bytes(frame->planes[0] + (size_t)(y + row) * frame->strides[0] + left + at, luma + black, count - at);
             differences[0][half] += (blues - above_green) >> 2, differences[1][half] += (reds - above_green) >> 2;
         }
