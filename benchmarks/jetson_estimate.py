@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 import onnx
 
+from uw_restore_core.backends.cleaner_file import HEAD_OUTPUTS, SHIPPED_CLEANERS, STEM_INPUTS, Cleaner, load_cleaner
 from uw_restore_core.backends.model import SHIPPED_MODELS, load_model
-from uw_restore_core.gpu.graph import deployed_graph, tensor_types
+from uw_restore_core.gpu.graph import deployed_body, deployed_graph, tensor_types
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ MEMORY_EFFICIENCY = 0.7
 LAUNCH_SECONDS = 3e-6
 CPU_COPY_BYTES_PER_SECOND = 6e9
 STEADYING_SECONDS = 1e-3
-APPLY_OPERATIONS_PER_PIXEL = 150
+FLOW_SECONDS = 8e-3  # On the CPU, at 1080p: a little over twice what two EPYC cores take.
+APPLY_OPERATIONS_PER_PIXEL = 250
+WARP_OPERATIONS_PER_SAMPLE = 120
 
 BUDGET_SECONDS = 1 / 30 / 2
 
@@ -110,9 +113,40 @@ def kernel_seconds(kernel: Kernel, module: Module, scale: float = 1.0) -> float:
 
 
 def frame_seconds(pixels: int, module: Module) -> float:
-    """All but the network: two copies by the CPU, which hide the GPU's own, the apply kernel, and steadying."""
+    """All but the network: two copies by the CPU, to and from mapped memory, the apply kernel, and steadying."""
     apply = Kernel(fp32_operations=APPLY_OPERATIONS_PER_PIXEL * pixels, traffic=2 * 3 * pixels)
     return 2 * 3 * pixels / CPU_COPY_BYTES_PER_SECOND + kernel_seconds(apply, module) + STEADYING_SECONDS
+
+
+def cleaning_kernels(cleaner: Cleaner, fuse: bool, width: int = 1920, height: int = 1088) -> list[Kernel]:
+    """The body's, and the five of our own around it. Planes are floats."""
+    body = deployed_body(cleaner, "fp16")
+    for side, length in zip(body.graph.input[0].type.tensor_type.shape.dim[2:], (height, width), strict=True):
+        side.dim_value = length // 4
+    del body.graph.value_info[:]
+    body.graph.output[0].type.CopyFrom(body.graph.input[0].type)
+    samples, features = 1.5 * width * height, cleaner.width * width * height / 16
+    warp = WARP_OPERATIONS_PER_SAMPLE * samples
+    return [
+        Kernel(fp32_operations=20 * samples, traffic=6 * samples),
+        Kernel(fp32_operations=2 * samples, traffic=4 * samples),
+        Kernel(fp32_operations=warp + 2 * STEM_INPUTS * features, traffic=12 * samples + 4 * features),
+        *count_kernels(onnx.shape_inference.infer_shapes(body, data_prop=True).graph, fuse),
+        Kernel(fp32_operations=30 * samples + 2 * HEAD_OUTPUTS * features, traffic=20 * samples + 4 * features),
+        Kernel(fp32_operations=60 * samples, traffic=16 * samples),
+    ]
+
+
+def print_cleaners() -> None:
+    print("\nWhat cleaning adds to that\n\n| Cleaner |", " | ".join(module.name for module in MODULES), "|")
+    print("|---" * (1 + len(MODULES)) + "|")
+    for name in SHIPPED_CLEANERS:
+        both = [cleaning_kernels(load_cleaner(name), fuse) for fuse in (True, False)]
+        cells = []
+        for module in MODULES:
+            low, high = (FLOW_SECONDS + sum(kernel_seconds(each, module) for each in kernels) for kernels in both)
+            cells.append(f"{1000 * low:.1f} ({1000 * high:.1f})")
+        print(f"| {name} |", " | ".join(cells), "|")
 
 
 def main() -> None:
@@ -141,6 +175,7 @@ def main() -> None:
                 )
                 cells.append(f"{1000 * (low + rest):.1f} ({1000 * (high + rest):.1f})")
             print(f"| {size}{' (this model)' * (size == model.working_size)} |", " | ".join(cells), "|")
+    print_cleaners()
 
 
 if __name__ == "__main__":
