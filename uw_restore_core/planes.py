@@ -120,9 +120,8 @@ class Planes:
         luma = self.luma[key]
         if luma.size > _FEW_PIXELS and type(key) is tuple and all(_is_span(each) for each in key):
             return self._box(*key)
-        rows, columns = (
-            np.broadcast_to(each, self.luma.shape)[key] for each in np.indices(self.luma.shape, sparse=True)
-        )
+        rows = np.broadcast_to(np.arange(self.shape[0])[:, None], self.luma.shape)[key]
+        columns = np.broadcast_to(np.arange(self.shape[1]), self.luma.shape)[key]
         half = rows >> 1, columns >> 1
         samples = np.stack([luma, self.cb[half], self.cr[half]], axis=-1)
         if not samples.size:
@@ -151,7 +150,9 @@ def paste(source: Frame, target: Frame, box: tuple[slice, slice], where: Array |
         paste(source.luma, target.luma, box, where)
         rows, columns = box
         if where is not None:
-            even = cv2.copyMakeBorder(where, rows.start % 2, rows.stop % 2, columns.start % 2, columns.stop % 2, 0)
+            even: Array = cv2.copyMakeBorder(
+                where, rows.start % 2, rows.stop % 2, columns.start % 2, columns.stop % 2, 0
+            )
             where = even[::2, ::2] | even[::2, 1::2] | even[1::2, ::2] | even[1::2, 1::2]
         half = slice(rows.start // 2, (rows.stop + 1) // 2), slice(columns.start // 2, (columns.stop + 1) // 2)
         paste(source.cb, target.cb, half, where)

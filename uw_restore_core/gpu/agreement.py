@@ -88,4 +88,4 @@ def _compare(reference: CpuBackend, runner: Runner, rgb: Array) -> float:
     if not correction.is_finite():
         return -math.inf
     ours, theirs = (guard(thumbnail, each)[0] for each in (correction, reference.estimate(thumbnail)))
-    return psnr(runner.correct(rgb, Grade(ours)), plain.correct(rgb, Grade(theirs)))
+    return psnr(np.asarray(runner.correct(rgb, Grade(ours))), np.asarray(plain.correct(rgb, Grade(theirs))))

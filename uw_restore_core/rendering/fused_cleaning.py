@@ -60,7 +60,8 @@ class _Body:
         self._memory: list[Array] = []
         self._free: dict[tuple[int, int, int], list[_Features]] = defaultdict(list)
         self.source = current = self._take(columns, rows, network.stem.outputs)
-        steps, skips = [], []
+        steps: list[_Step] = []
+        skips: list[_Features] = []
         for layer in network.body:
             scale = 2 if layer.side == 2 else 1
             target = self._take(current.columns // scale, current.rows // scale, layer.outputs)
@@ -125,7 +126,7 @@ class FusedCleaning:
 
     def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
         self._job.has_history, self._job.desnow = flow is not None, desnow
-        maps = list(zip([bases[0] / 64 - 2, *bases[1:] / 32], self._levels, strict=True))
+        maps: list[tuple[Array, Array]] = list(zip([bases[0] / 64 - 2, *bases[1:] / 32], self._levels, strict=True))
         maps += zip(np.rint(bases * _LEVEL).astype(np.int16), self._bases, strict=True)
         if flow is not None:
             flow = np.clip(flow, -_MOST_FLOW, _MOST_FLOW)

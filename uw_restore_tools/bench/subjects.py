@@ -97,8 +97,8 @@ def stream_on(backend: Backend, look: Look, mask: str = "", variant: str = "") -
 
 def _as_planes(rgb: Array) -> Planes:
     height, width = (max(side // 2, 1) for side in rgb.shape[:2])
-    shapes = (2 * height, 2 * width), (height, width), (height, width)
-    return Planes(*(np.empty(shape, np.uint8) for shape in shapes)).encoded(cv2.resize(rgb, shapes[0][::-1]))
+    luma, chroma = np.empty((2 * height, 2 * width), np.uint8), np.empty((height, width), np.uint8)
+    return Planes(luma, chroma, chroma).encoded(cv2.resize(rgb, luma.shape[::-1]))
 
 
 def restorer(model: str, backend: str, look: str = "{}", mask: str = "", variant: str = "") -> Subject:
