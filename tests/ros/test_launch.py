@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from uw_restore_core import Restorer
+from uw_restore_core.look import SETTINGS
 from uw_restore_core.media.pixels import decode_image
 from uw_restore_ros.dds import profile_variable
 
@@ -123,6 +124,21 @@ def test_a_shipped_file_by_name_with_clarity_and_a_mask_for_each_camera(bench, w
         expected = Restorer(clarity=1, mask=own_mask)(bench.scene)
         assert cv2.absdiff(decode_image(bench.restored(camera, received)), expected).mean() < 1
     assert_ctrl_c_ends_cleanly(process, nodes=2)
+
+
+def test_every_field_of_look_is_an_argument_that_reaches_the_node(bench, workspace):
+    from rcl_interfaces.srv import GetParameters
+    from rclpy.parameter import parameter_value_to_python
+
+    other = {float: lambda default: 0.75, bool: lambda default: not default, str: str}
+    look = {name: other[type(each.default)](each.default) for name, each in SETTINGS.items()} | {"cleaner": "cpu"}
+    shown = launch(bench, workspace, "enhance.launch.py", "--show-args")
+    assert shown.process.wait(120) == 0 and all(each.help in shown.log for each in SETTINGS.values())
+    arguments = [f"{name}:={value}" for name, value in look.items()]
+    process = launch(bench, workspace, "enhance.launch.py", f"ros_namespace:={bench.namespace}", *arguments)
+    values = bench.call(GetParameters, "get_parameters", names=list(look)).values
+    assert list(map(parameter_value_to_python, values)) == list(look.values())
+    assert_ctrl_c_ends_cleanly(process)
 
 
 @pytest.mark.parametrize(

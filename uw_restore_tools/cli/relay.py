@@ -128,7 +128,7 @@ def relay(
     look = _with_saved_settings(look, settings_path, context) if access or settings else look
     stored, colours = _read_lock(lock), Colours(colour_matrix, colour_range)
     address = UdpAddress.parse(destination).as_destination()
-    camera = open_camera(source, address)
+    camera = open_camera(source, address, colours)
 
     keep_freed_frames()
     encoder = LiveEncoder(round(bitrate * 1e6), hardware_encoder)

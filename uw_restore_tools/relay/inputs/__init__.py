@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.media.quirks import Colours
 from uw_restore_tools.relay.address import UdpAddress
 from uw_restore_tools.relay.inputs.base import Decoded, Input
 from uw_restore_tools.relay.inputs.camera import RtspInput, UsbInput
@@ -14,12 +15,12 @@ from uw_restore_tools.relay.passwords import shown
 __all__ = ["Decoded", "Input", "open_camera"]
 
 
-def open_camera(text: str, destination: UdpAddress) -> Input:
+def open_camera(text: str, destination: UdpAddress, colours: Colours) -> Input:
     scheme, separator, rest = text.strip().partition("://")
     if not separator:
         path = os.path.expanduser(text)
         if os.path.isfile(path):
-            return FileInput(Path(path))
+            return FileInput(Path(path), colours)
         if path.startswith(("/dev/video", "/dev/v4l/")) or (os.path.exists(path) and Path(path).is_char_device()):
             return UsbInput(path)
         name = text if shown(text) == text else "IN"

@@ -11,6 +11,7 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.media.ffmpeg import fraction, open_input
+from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_tools.relay.inputs.base import Decoded, Input
 from uw_restore_tools.relay.packet import Packet, copy_of_track, pixel_aspect, seconds_of
 from uw_restore_tools.videos.reader import Picture, open_video
@@ -20,9 +21,9 @@ _INTERLACED_ORDERS = range(2, 6)  # FFmpeg's AVFieldOrder
 
 
 class FileInput(Input):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, colours: Colours = AS_TAGGED) -> None:
         super().__init__(str(path))
-        self._path = path
+        self._path, self._colours = path, colours
 
     def read(self, stopping: threading.Event, keep: Callable[[Packet], None]) -> Iterator[Decoded]:
         try:
@@ -31,7 +32,10 @@ class FileInput(Input):
             raise RestoreError(f"{self.name}: {error}") from None
 
     def _play(self, stopping: threading.Event, keep: Callable[[Packet], None]) -> Iterator[Decoded]:
-        with open_video(self._path) as video, closing(self._packets(video.stream.index)) as packets:
+        with (
+            open_video(self._path, colours=self._colours) as video,
+            closing(self._packets(video.stream.index)) as packets,
+        ):
             start, aspect = None, pixel_aspect(video.stream)
             for picture in (item for item in video.read() if isinstance(item, Picture)):
                 seconds, now = float(picture.pts * fraction(video.stream.time_base)), time.monotonic()
