@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import time
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -114,7 +114,9 @@ class EnhanceNode(Node):
     def _publish(self, frame: Frame, original: np.ndarray, result: Result) -> None:
         if result.matrix is not None:
             self._output.publish_correction(frame.stamp, result.matrix)
-        self._output.publish_frame(original, result.rgb, frame.header, self.worker.settings.jpeg_quality)
+        self._output.publish_frame(
+            original, cast(np.ndarray, result.rgb), frame.header, self.worker.settings.jpeg_quality
+        )
         self._health.published(result.counter, time.monotonic() - frame.received_at)
         now = self.get_clock().now().nanoseconds
         if frame.stamp and now:

@@ -61,13 +61,13 @@ class TopicSource:
 
 
 class Worker:
-    """`publish` is given each frame, its original pixels and its result."""
+    """`publish` is given each frame, its original RGB pixels and its result."""
 
     def __init__(
         self,
         settings: Settings,
         health: Health,
-        publish: Callable[[Frame, Array, Result], None],
+        publish: Callable[[Frame, Any, Result], None],
         leader: Leader | None = None,
     ) -> None:
         self.settings, self._health, self._leader = settings, health, leader

@@ -8,6 +8,7 @@ import runpy
 import socket
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,13 +65,13 @@ class Deck:
         return film
 
     def rolling_camera(self, port, rgb):
-        """It films `.scene` by itself, ten times a second, and pauses while that is None."""
+        """It films `.scene`, a picture or an iterator of them, ten times a second, and pauses while that is None."""
         film, camera, done = self.camera(port, rgb), SimpleNamespace(scene=rgb), threading.Event()
 
         def roll():
             while not done.wait(0.1):
                 if (scene := camera.scene) is not None:
-                    film(scene)
+                    film(next(scene) if isinstance(scene, Iterator) else scene)
 
         self.background(roll, done)
         return camera

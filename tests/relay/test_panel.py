@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import itertools
 import json
 import socket
 import threading
@@ -20,6 +21,16 @@ SCENE = render_scene(320, 180)
 OTHER_WATER = (SCENE * np.float32([1.6, 0.9, 0.55])).clip(0, 255).astype(np.uint8)
 LIVE = {name: setting.default for name, setting in SETTINGS.items() if setting.live}
 TOKEN = "0123456789abcdef"
+
+
+def noisy(dice):
+    return (SCENE + dice.normal(0, 6, SCENE.shape)).clip(0, 255).astype(np.uint8)
+
+
+def snowy(dice):
+    specks = np.zeros(SCENE.shape[:2], np.float32)
+    specks[dice.integers(0, 180, 60), dice.integers(0, 320, 60)] = 900
+    return (SCENE + cv2.GaussianBlur(specks, (0, 0), 1.2)[..., None]).clip(0, 255).astype(np.uint8)
 
 
 def restored(rgb, **look):
@@ -153,11 +164,23 @@ def test_a_pilot_drives_the_page_and_each_change_is_in_the_video(deck, browser):
     find("#set-clarity").send_keys("\ue010")
     video_turns_to(restored(SCENE, clarity=1), full)
     find("#set-clarity").send_keys("\ue011")
-    for name in ("smoothing", "denoise", "desnow"):
-        find(f"#field-{name} .more").click()
-        deck.wait(lambda name=name: ask("GET", "/settings").body[name] > 0)
-        find(f"#field-{name} .less").click()
     video_turns_to(full, restored(SCENE, clarity=1))
+
+    def unrest():
+        frames.clear()
+        deck.wait(lambda: len(frames) > 4)
+        return np.var(frames[-4:], axis=0).mean()
+
+    for name, spoiled in (("denoise", noisy), ("desnow", snowy)):
+        camera.scene = map(spoiled, itertools.repeat(np.random.default_rng(0)))
+        without = min(unrest() for _ in range(2))
+        find(f"#set-{name}").send_keys("\ue010")
+        deck.wait(lambda without=without: unrest() < 0.6 * without)
+        find(f"#set-{name}").send_keys("\ue011")
+    camera.scene = SCENE
+    find("#field-smoothing .more").click()
+    deck.wait(lambda: ask("GET", "/settings").body == LIVE | {"bypass": False, "locked": False})
+    video_turns_to(full, SCENE)
 
     find("#locked").click()
     page_says("#state", "locked correction")

@@ -24,6 +24,7 @@ from uw_restore_core.live.source import Frame, Source
 from uw_restore_core.live.supervisor import Supervisor, reason
 from uw_restore_core.lock import Lock
 from uw_restore_core.picture.correction import IDENTITY_MATRIX
+from uw_restore_core.planes import Frame as Pixels
 from uw_restore_core.restorer import Restorer
 from uw_restore_core.stream import Stream
 
@@ -45,7 +46,7 @@ class Setup:
 
 
 class Result(NamedTuple):
-    rgb: Array
+    rgb: Pixels
     matrix: Array | None
     """The global matrix that was applied, if there was one."""
     counter: str
@@ -63,7 +64,7 @@ class LiveLoop:
     def __init__(
         self,
         source: Source,
-        show: Callable[[Frame, Array, Result], None],
+        show: Callable[[Frame, Pixels, Result], None],
         health: Health,
         setup: Setup,
         controls: Controls,
@@ -148,7 +149,7 @@ class LiveLoop:
         self._stream.uniform, self._stream.lock = setup.uniform, self._lock
         return restorer
 
-    def pixels(self, frame: Frame) -> Array | None:
+    def pixels(self, frame: Frame) -> Pixels | None:
         try:
             with self._converting:
                 return self._source.pixels(frame)
@@ -156,7 +157,7 @@ class LiveLoop:
             self._health.dropped(reason(error))
             return None
 
-    def restore(self, frame: Frame, rgb: Array) -> Result | None:
+    def restore(self, frame: Frame, rgb: Pixels) -> Result | None:
         stream = self._steered_stream()
         locked = stream.locked
         borrowed = self._setup.borrow(frame) if self._setup.borrow and stream.lock is None else None
@@ -176,7 +177,7 @@ class LiveLoop:
         self._note_load(stream)
         return Result(restored, stream.matrix, "frames_untouched" if self._untouched else "frames_restored")
 
-    def deliver(self, frame: Frame, rgb: Array, result: Result | None) -> None:
+    def deliver(self, frame: Frame, rgb: Pixels, result: Result | None) -> None:
         try:
             self._show(frame, rgb, result or Result(rgb, IDENTITY_MATRIX, "frames_raw"))
         except Exception as error:  # Not the back end's fault, so no reason to reload it.

@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from uw_restore_core.frames import Array
 from uw_restore_core.live.health import Condition
+from uw_restore_core.planes import Frame as Pixels
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Source(Protocol):
     def decode(self, frame: Frame, after_gap: bool) -> list[Frame]:
         """The work that no frame may skip. Frames come in order, on one thread."""
 
-    def pixels(self, frame: Frame) -> Array:
-        """A decoded frame as RGB. Calls come singly, and only for frames that will be shown."""
+    def pixels(self, frame: Frame) -> Pixels:
+        """A decoded frame as RGB or planes. Calls come singly, and only for frames that will be shown."""
 
     def conditions(self) -> list[Condition]:
         """What is amiss with the camera's frames."""

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
+from uw_restore_core.planes import Frame as Pixels
 from uw_restore_core.restorer import Restorer
 
 PATIENCE_SECONDS = 1.5
@@ -23,13 +23,13 @@ class Steps(Protocol[Frame, Result]):
     def open(self) -> Restorer:
         """Make the restorer, at the start and after each failure."""
 
-    def pixels(self, frame: Frame) -> Array | None:
-        """The frame as RGB, or None to drop it. It must not raise."""
+    def pixels(self, frame: Frame) -> Pixels | None:
+        """The frame as RGB or planes, or None to drop it. It must not raise."""
 
-    def restore(self, frame: Frame, rgb: Array) -> Result | None:
+    def restore(self, frame: Frame, rgb: Pixels) -> Result | None:
         """None passes the frame on raw. Whatever this raises counts as a failure of the back end."""
 
-    def deliver(self, frame: Frame, rgb: Array, result: Result | None) -> None:
+    def deliver(self, frame: Frame, rgb: Pixels, result: Result | None) -> None:
         """Pass on the result, or the raw pixels if it is None. Calls come in order, singly; it must not raise."""
 
 
@@ -158,7 +158,7 @@ class Supervisor(Generic[Frame, Result]):
         self._busy_since, self._retry_seconds = None, FIRST_RETRY_SECONDS
         self._deliver(number, frame, rgb, result)
 
-    def _deliver(self, number: int, frame: Frame, rgb: Array, result: Result | None) -> None:
+    def _deliver(self, number: int, frame: Frame, rgb: Pixels, result: Result | None) -> None:
         with self._delivering:
             if number < self._newest_delivered:  # Raw frames went ahead of it.
                 self._counts["overtaken"] += 1

@@ -9,11 +9,12 @@ from typing import Any
 import av
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
 from uw_restore_core.live.parameter_sets import ParameterSets
 from uw_restore_core.media.packets import H264
-from uw_restore_core.media.video_codec import open_encoder, to_picture
+from uw_restore_core.media.video_codec import open_encoder
+from uw_restore_core.planes import Frame as AnyFrame
 from uw_restore_tools.relay.packet import Packet
+from uw_restore_tools.relay.pictures import for_encoder
 
 logger = logging.getLogger("uw_restore")
 
@@ -34,7 +35,7 @@ _USUAL_RATE, _RATE_FRAMES, _RATE_TOLERANCE = 30, 30, 1.25
 
 
 class LiveEncoder:
-    """Follows the frames' size and rate, since an encoder shares its bits out by the rate that it was opened with.
+    """Follows the frames' size, colours and rate: an encoder shares its bits out by the rate it was opened with.
 
     Attributes:
         name: FFmpeg's name for the encoder in use.
@@ -49,32 +50,31 @@ class LiveEncoder:
         self._context: Any = None
         self._times: dict[int, float] = {}
         self._count = 0
+        self._tags: dict[str, str] = {}
         self._sets, self.size = ParameterSets(H264), "no picture"
         self.name = self._find_hardware() if hardware else SOFTWARE
 
-    def encode(self, rgb: Array, seconds: float) -> list[Packet]:
-        """The one place where the relay's frames leave RGB. An odd size loses its last row or column."""
-        if min(rgb.shape[:2]) < 2:
+    def encode(self, frame: AnyFrame, seconds: float) -> list[Packet]:
+        if min(frame.shape[:2]) < 2:
             raise RestoreError("A frame is under 2 pixels across. Set the camera to an ordinary video size.")
-        rgb = rgb[: rgb.shape[0] // 2 * 2, : rgb.shape[1] // 2 * 2]
         self._follow_rate(seconds)
         try:
-            return list(self._encode(rgb, seconds))
+            return list(self._encode(*for_encoder(frame), seconds))
         except av.FFmpegError as error:
-            failure = f"{self.name} cannot encode a {rgb.shape[1]}x{rgb.shape[0]} frame ({error.strerror})"
+            failure = f"{self.name} cannot encode a {frame.shape[1]}x{frame.shape[0]} frame ({error.strerror})"
             self._context = None
             if self.name == SOFTWARE:
                 raise RestoreError(f"{failure}. Set the camera to an ordinary video size.") from None
             logger.warning("%s; using %s.", failure, SOFTWARE)
             self.name = SOFTWARE
-            return self.encode(rgb, seconds)
+            return self.encode(frame, seconds)
 
-    def _encode(self, rgb: Array, seconds: float) -> Iterator[Packet]:
-        size = rgb.shape[1], rgb.shape[0]
-        if self._context is None or (self._context.width, self._context.height) != size:
+    def _encode(self, picture: av.VideoFrame, tags: dict[str, str], seconds: float) -> Iterator[Packet]:
+        size = picture.width, picture.height
+        if self._context is None or (self._context.width, self._context.height) != size or tags != self._tags:
+            self._tags = tags
             self._context, self._times = self._open(self.name, *size), {}
             self.size = "{}x{}".format(*size)
-        picture = to_picture(rgb)
         picture.pts = self._count = self._count + 1
         self._times[self._count] = seconds
         for packet in self._context.encode(picture):
@@ -96,7 +96,7 @@ class LiveEncoder:
     def _open(self, name: str, width: int, height: int) -> Any:
         burst = max(_BURST_SECONDS, _LEAST_BURST_FRAMES / self._rate)
         limits = {"b": self._bit_rate, "maxrate": self._bit_rate, "bufsize": round(self._bit_rate * burst)}
-        options = _OPTIONS[name] | {option: str(value) for option, value in limits.items()}
+        options = _OPTIONS[name] | self._tags | {option: str(value) for option, value in limits.items()}
         return open_encoder(name, width, height, self._rate, options, Fraction(self._rate))
 
     def _find_hardware(self) -> str:

@@ -11,8 +11,9 @@ import cv2
 
 from uw_restore_core.atomic import NOTHING, atomic_path
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.relay.output import Pair, with_square_pixels
+from uw_restore_tools.relay.output import Pair
 from uw_restore_tools.relay.packet import Packet
+from uw_restore_tools.relay.pictures import as_rgb, with_square_pixels
 from uw_restore_tools.relay.recorder import Recorder
 
 RAW, RESTORED = "raw", "restored"
@@ -74,8 +75,8 @@ class Evidence:
     def snapshot(self, pair: Pair) -> list[Path]:
         with self._changing:
             paths = self._new_paths(".png")
-            for path, rgb in zip(paths.values(), (pair.raw, pair.restored), strict=True):
-                bgr = cv2.cvtColor(with_square_pixels(rgb, pair.pixel_aspect), cv2.COLOR_RGB2BGR)
+            for path, frame in zip(paths.values(), (pair.raw, pair.restored), strict=True):
+                bgr = cv2.cvtColor(as_rgb(with_square_pixels(frame, pair.pixel_aspect)), cv2.COLOR_RGB2BGR)
                 try:
                     with atomic_path(path, only_over=NOTHING) as temporary:
                         temporary.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())

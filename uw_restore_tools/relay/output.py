@@ -4,31 +4,23 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import cv2
-
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array, split_view
 from uw_restore_core.live.backlog import Backlog
 from uw_restore_core.live.health import Health, Meter
 from uw_restore_core.live.loop import Result
 from uw_restore_core.live.source import Frame
+from uw_restore_core.planes import Frame as AnyFrame
 from uw_restore_tools.relay.encoder import LiveEncoder
 from uw_restore_tools.relay.packet import Packet
+from uw_restore_tools.relay.pictures import side_by_side, with_square_pixels
 from uw_restore_tools.relay.sender import Sender
 
 
 class Pair(NamedTuple):
-    raw: Array
-    restored: Array
+    raw: AnyFrame
+    restored: AnyFrame
     pixel_aspect: float
     received_at: float
-
-
-def with_square_pixels(rgb: Array, pixel_aspect: float) -> Array:
-    """Stretched here, since browsers' WebRTC and some players ignore a stream's aspect."""
-    if abs(pixel_aspect - 1) < 0.005:
-        return rgb
-    return cv2.resize(rgb, (2 * max(round(rgb.shape[1] * pixel_aspect / 2), 1), rgb.shape[0]))
 
 
 class Output:
@@ -48,15 +40,15 @@ class Output:
         self.bits = Meter()
         self._keep, self._health, self._compare = keep, health, compare
 
-    def show(self, frame: Frame, raw: Array, result: Result) -> None:
+    def show(self, frame: Frame, raw: AnyFrame, result: Result) -> None:
         self.latest = Pair(raw, result.rgb, frame.header, frame.received_at)
         self.unsent.put((self.latest, frame.stamp, result.counter))
 
     def run(self) -> None:
         for (pair, stamp, counter), _ in self.unsent:
-            rgb = split_view(pair.raw, pair.restored) if self._compare else pair.restored
+            shown = side_by_side(pair.raw, pair.restored) if self._compare else pair.restored
             try:
-                packets = self.encoder.encode(with_square_pixels(rgb, pair.pixel_aspect), stamp / 1e9)
+                packets = self.encoder.encode(with_square_pixels(shown, pair.pixel_aspect), stamp / 1e9)
             except RestoreError as error:  # The camera may yet change to a size that can be encoded.
                 self._health.dropped(str(error))
                 continue

@@ -1,4 +1,4 @@
-"""The camera's frames as the live loop's source. This is the one place where they become RGB."""
+"""The camera's frames as the live loop's source."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,14 +8,16 @@ from typing import Any
 import av
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import MAX_PIXELS, Array
+from uw_restore_core.frames import MAX_PIXELS
 from uw_restore_core.live.decoding import LiveDecoder
 from uw_restore_core.live.health import Condition, Health
 from uw_restore_core.live.source import Frame
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.video_codec import RgbConverter
+from uw_restore_core.planes import Frame as AnyFrame
 from uw_restore_tools.relay.inputs import Decoded
 from uw_restore_tools.relay.packet import JPEG, Packet, probe
+from uw_restore_tools.relay.pictures import from_decoder
 
 _CLOCK_TOLERANCE_SECONDS = 0.5
 
@@ -75,7 +77,7 @@ class CameraSource:
             self._sequence, self._aspect = sets.sequence, found[1]
         return [replace(each, header=self._aspect) for each in frames]
 
-    def pixels(self, frame: Frame) -> Array:
+    def pixels(self, frame: Frame) -> AnyFrame:
         content, picture = frame.content, frame.picture
         if isinstance(content, Decoded):
             picture = content.picture
@@ -85,7 +87,7 @@ class CameraSource:
                 return self._to_rgb(self._deinterlace(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         elif picture is None:
             picture = self._decode_jpeg(content.data)
-        return self._to_rgb(self._deinterlace(picture) if picture.interlaced_frame else picture)
+        return from_decoder(self._deinterlace(picture) if picture.interlaced_frame else picture, self._to_rgb)
 
     def _decode_jpeg(self, data: bytes) -> av.VideoFrame:
         try:
