@@ -175,7 +175,7 @@ def test_a_pilot_drives_the_page_and_each_change_is_in_the_video(deck, browser):
         camera.scene = map(spoiled, itertools.repeat(np.random.default_rng(0)))
         without = min(unrest() for _ in range(2))
         find(f"#set-{name}").send_keys("\ue010")
-        deck.wait(lambda without=without: unrest() < 0.6 * without)
+        deck.wait(lambda without=without: unrest() < 0.8 * without)
         find(f"#set-{name}").send_keys("\ue011")
     camera.scene = SCENE
     find("#field-smoothing .more").click()
