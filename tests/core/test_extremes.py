@@ -15,7 +15,7 @@ MODELS = ["retinex", "aimnet", "open"]
 
 
 def night(seed=0, black=0):
-    noise = np.random.default_rng(seed).normal(black, black / 3, (360, 640, 3))
+    noise = np.random.default_rng(seed).normal(black, min(black, 1.5), (360, 640, 3))
     return (render_scene(640, 360, seed) * 0.6 * LAMP[..., None] + noise).clip(0, 255).round().astype(np.uint8)
 
 
@@ -30,7 +30,7 @@ def detail(picture, where):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize(("clarity", "black"), [(0, 0), (0.5, 2), (1, 0)])
+@pytest.mark.parametrize(("clarity", "black"), [(0, 0), (0.5, 4), (1, 9)])
 def test_black_water_stays_black_and_the_pool_is_lifted_with_its_detail(model, clarity, black):
     frame = night(black=black)
     restored = Restorer(model, "onnxruntime", clarity=clarity)(frame)
@@ -43,9 +43,9 @@ def test_black_water_stays_black_and_the_pool_is_lifted_with_its_detail(model, c
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("clarity", [0, 1])
 def test_a_fitted_lock_keeps_black_water_black(model, clarity):
-    restorer, frame = Restorer(model, "onnxruntime", clarity=clarity), night(black=1)
-    restored = restorer.apply_lock(frame, restorer.fit_lock([frame, night(1, black=1)]))
-    assert restored[LAMP == 0].mean() < 8
+    restorer, frame = Restorer(model, "onnxruntime", clarity=clarity), night(black=4)
+    restored = restorer.apply_lock(frame, restorer.fit_lock([frame, night(1, black=4)]))
+    assert restored[LAMP == 0].mean() < 9
     assert restored[LAMP > 0.5].mean() > 1.5 * frame[LAMP > 0.5].mean()
 
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.cells import brightest
 from uw_restore_core.picture.outline import RIM, Borders
 
 # In 8-bit levels. Video that was left in its limited range has its black at 16, and analogue video a little higher.
@@ -15,6 +16,7 @@ _CEILING_DEVIATIONS = 7
 _PATCHES = 96
 # Four pixels in different rows and columns: a - b - c + d cancels any slope, and keeps the noise.
 _DOWN, _ACROSS, _TO_NOISE = np.array([0, 1, 2, 3]), np.array([0, 2, 1, 3]), np.array([1, -1, -1, 1], np.float32) / 2
+_TO_MEAN = np.full(4, 0.25, np.float32)
 # The scene has crossed a bar's edge where the last pixel inside has this share of the light outside.
 _CROSSED, _MOST_CROSSED = 0.7, 0.2
 _BEYOND_DOME = 1.06
@@ -26,16 +28,16 @@ def blank_parts(rgb: Array, borders: Borders, slack: float = 1.0) -> Borders:
     names, rows, columns = _samples(borders, *rgb.shape[:2])
     if not names:
         return Borders()
-    pixels = rgb[rows, columns].astype(np.float32) * np.float32(255 / np.iinfo(rgb.dtype).max)
-    light = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-    patches, inside, outside = np.split(light, [4 * _PATCHES, 5 * _PATCHES], axis=1)
-    patches = patches.reshape(-1, _PATCHES, 4)
+    pixels = np.multiply(rgb[rows, columns], np.float32(255 / np.iinfo(rgb.dtype).max), dtype=np.float32)
+    light = brightest(pixels)
+    patches = light[:, : 4 * _PATCHES].reshape(-1, _PATCHES, 4)
+    inside, outside = light[:, 4 * _PATCHES : 5 * _PATCHES], light[:, 5 * _PATCHES :]
     # Only the darker patches are judged, since a border may hold text.
-    levels, noises = np.sort(patches @ np.full(4, 0.25, np.float32)), np.sort(np.abs(patches @ _TO_NOISE))
+    levels, noises = np.sort(patches @ _TO_MEAN), np.sort(np.abs(patches @ _TO_NOISE))
     kept: dict[str, object] = {}
     highest = 0
     for part, name in enumerate(names):
-        low, black = levels[part, _PATCHES * 15 // 100], levels[part, _PATCHES * 60 // 100]
+        low, black = (float(levels[part, _PATCHES * rank // 100]) for rank in (15, 60))
         noise = cv2.mean(noises[part, : _PATCHES * 3 // 4])[0] / 0.515
         ceiling = round(black + _CEILING_DEVIATIONS * noise + _CEILING_MARGIN)
         colour = cv2.mean(pixels[part, :, None], (light[part] <= ceiling).view(np.uint8))[:3]

@@ -10,7 +10,8 @@ from uw_restore_core.picture.blank import BRIGHTEST_BLACK, blank_parts
 from uw_restore_core.picture.borders import find_borders
 from uw_restore_core.picture.outline import NO_BORDERS, Borders
 
-_LOOK_INTERVAL = 15
+# In frames. A search of a dark frame takes milliseconds, so each that finds nothing new doubles the wait.
+_SHORTEST_WAIT, _LONGEST_WAIT = 10, 160
 # In 8-bit levels, of an 8x8 mosaic: its mean since the last search, and its pixels since the last frame.
 _LIGHT_CHANGE, _CUT = 8, 30
 _KEEPING_SLACK = 2.0
@@ -30,6 +31,7 @@ class BorderWatch:
         self._mosaic = np.zeros((8, 8, 3), np.uint8)
         self._light_at_look, self._dark_cornered = 0.0, False
         self._frames_since_look = self._sightings = self._doubt = 0
+        self._wait = _SHORTEST_WAIT
 
     def __call__(self, rgb: Array) -> Borders:
         mosaic = rgb[_mosaic_taps(*rgb.shape[:2])]
@@ -50,6 +52,7 @@ class BorderWatch:
         known, blank = self._borders, blank_parts(rgb, self._borders, _KEEPING_SLACK)
         if blank._replace(ceiling=known.ceiling) != known:
             self._borders, self._doubt, self._sightings = blank, 2 * self._doubt + 2, 0
+            self._wait = _SHORTEST_WAIT
         elif abs(blank.ceiling - known.ceiling) > 3 + known.ceiling / 5:  # The camera's gain has changed its noise.
             self._borders = blank
 
@@ -58,8 +61,9 @@ class BorderWatch:
         dark_cornered = sorted(map(max, self._mosaic[::7, ::7].reshape(4, 3).tolist()))[1] <= BRIGHTEST_BLACK
         news = dark_cornered > self._dark_cornered or abs(light - self._light_at_look) > _LIGHT_CHANGE
         self._frames_since_look += 1
-        if not (cut or self._frames_since_look >= _LOOK_INTERVAL or (news and not self._doubt)):
+        if not (cut or self._frames_since_look >= self._wait or (news and not self._doubt)):
             return False
+        self._wait = _SHORTEST_WAIT if cut or news else min(2 * self._wait, _LONGEST_WAIT)
         self._frames_since_look, self._light_at_look, self._dark_cornered = 0, light, dark_cornered
         return True
 
@@ -67,9 +71,11 @@ class BorderWatch:
         earlier, self._candidate = self._candidate, found
         stands = max(abs(now - then) for now, then in zip(found[:4], earlier[:4], strict=True)) <= 1
         self._sightings = self._sightings + 1 if stands and bool(found.dome) == bool(earlier.dome) else 0
-        if found != NO_BORDERS and (at_once or self._sightings > self._doubt):
-            known = self._share(self._borders)
-            if self._borders == NO_BORDERS or self._share(found) > 1.1 * known + _WORTH_MOVING:
+        if found == NO_BORDERS:
+            return
+        if self._borders == NO_BORDERS or self._share(found) > 1.1 * self._share(self._borders) + _WORTH_MOVING:
+            self._wait = _SHORTEST_WAIT
+            if at_once or self._sightings > self._doubt:
                 self._borders = found
 
     def _share(self, borders: Borders) -> float:

@@ -12,7 +12,10 @@ _TO_CHROMA = np.eye(3, dtype=np.float32) - np.float32(1 / 3)
 
 
 def to_cells(thumbnail: Array) -> Array:
-    return thumbnail if thumbnail.shape[:2] == GRID else cv2.resize(thumbnail, GRID, interpolation=cv2.INTER_AREA)
+    if thumbnail.shape[:2] == GRID:
+        return thumbnail
+    halved = thumbnail.shape[:2] == (2 * GRID[0], 2 * GRID[1])  # Then the quicker way gives the same.
+    return cv2.resize(thumbnail, GRID, interpolation=cv2.INTER_LINEAR if halved else cv2.INTER_AREA)
 
 
 def luminance(cells: Array) -> Array:

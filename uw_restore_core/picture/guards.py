@@ -20,6 +20,8 @@ _ORDINARY_LIGHT, _MOST_SCALING = 0.35, 4.0
 # Text and a status lamp may shine in this share of a frame that is otherwise unlit.
 _OVERLAY_SHARE = 0.12
 _SIGNIFICANT_DEVIATIONS = 4
+_BOX = sum(np.eye(28, 32, shift, np.float32) for shift in range(5)) / np.float32(5)
+"""The mean of each five neighbours. At this size a product of matrices is quicker than a filter."""
 
 
 def guard(thumbnail: Array, correction: Correction) -> tuple[Correction, float]:
@@ -35,8 +37,8 @@ def guard(thumbnail: Array, correction: Correction) -> tuple[Correction, float]:
     evidence = ramp(scaling * structure(thumbnail), *_FEATURELESS_STRUCTURE)
     if scaling > 1:
         peaks = brightest(coarse).ravel()
-        rank = round((1 - _OVERLAY_SHARE) * (peaks.size - 1))
-        evidence *= ramp(255 * float(np.partition(peaks, rank)[rank]), *_UNLIT)
+        if np.count_nonzero(peaks > _UNLIT[1] / 255) <= _OVERLAY_SHARE * peaks.size + 1:
+            evidence *= ramp(255 * float(np.quantile(peaks, 1 - _OVERLAY_SHARE)), *_UNLIT)
     return correction.weakened(evidence), evidence
 
 
@@ -50,8 +52,10 @@ def structure(thumbnail: Array) -> float:
 
     A chequerboard's two colours see the same scene through different noise, so their product keeps only the scene.
     """
-    light = luminance(cv2.resize(thumbnail, (64, 64), interpolation=cv2.INTER_AREA))
+    if thumbnail.shape[:2] != (64, 64):
+        thumbnail = cv2.resize(thumbnail, (64, 64), interpolation=cv2.INTER_AREA)
+    light = luminance(thumbnail)
     halves = light[::2, ::2] + light[1::2, 1::2], light[::2, 1::2] + light[1::2, ::2]
-    black, white = ((half - cv2.blur(half, (5, 5)))[2:-2, 2:-2] for half in halves)
+    black, white = (half[2:-2, 2:-2] - _BOX @ half @ _BOX.T for half in halves)
     by_chance = _SIGNIFICANT_DEVIATIONS * cv2.norm(black, white, cv2.NORM_L2SQR) / 2 / black.size**1.5
-    return 255 / 2 * math.sqrt(max(cv2.mean(black * white)[0] - by_chance, 0.0))
+    return 255 / 2 * math.sqrt(max(float(np.vdot(black, white)) / black.size - by_chance, 0.0))

@@ -75,7 +75,7 @@ class View:
             if ceiling is not None:
                 raw = frame[box]
                 ceiling *= np.iinfo(raw.dtype).max // 255
-                if cv2.norm(raw, cv2.NORM_INF) > ceiling:
+                if cv2.minMaxLoc(raw.reshape(len(raw), -1))[1] > ceiling:
                     black = cv2.inRange(raw, (0, 0, 0), (ceiling,) * 3)
                     hidden = black if hidden is None else black & hidden
             paste(frame, restored, box, hidden)
