@@ -50,6 +50,7 @@ def test_raw_frames_score_what_the_definitions_say(root):
     assert scores["charts_degrees"] == pytest.approx(np.degrees(np.arccos((2 / 3) ** 0.5)))
     assert scores["twins_levels"] <= 2 and scores["dim_db"] < scores["undimmed_db"]
     assert 0 < scores["tags_of_150"] < 150 and scores["tracks"] > 50 and scores["orb_inliers"] > 50
+    assert 0 < scores["noisy_tags_of_150"] < scores["tags_of_150"] and scores["noisy_tracks"] > 0
     assert [scores[f"{name}_light_share"] for name in ("white", "green", "red")] == [1] * 3
     assert scores["burn_percent"] == scores["night_burn_percent"] == scores["night_black_levels"] == 0
     assert (scores["contrast_ratio"], scores["passer_by_levels"]) == (1, 0)
@@ -92,8 +93,9 @@ def test_the_command_sets_ours_beside_raw_and_clahe_and_says_what_it_left_out(co
     printed = command("evaluate", "--robot", tmp_path / "data", "--clarity", 1, "--output", tmp_path / "report")
     assert "has no close/stills, lsui/val, open/air" in printed
     scores = json.loads((tmp_path / "report/robot.json").read_text())["subjects"]
-    assert list(scores) == ["raw", "CLAHE", "clarity 1"]
+    assert list(scores) == ["raw", "CLAHE", "clarity 1", "clarity 1, denoise 1"]
     assert scores["clarity 1"]["tags_of_150"] > scores["raw"]["tags_of_150"]
+    assert scores["clarity 1, denoise 1"]["noisy_tags_of_150"] > scores["clarity 1"]["noisy_tags_of_150"]
     assert (tmp_path / "report/robot/deep.jpg").is_file()
     with pytest.raises(RestoreError, match="holds none of the folders"):
         command("evaluate", "--robot", tmp_path / "report")

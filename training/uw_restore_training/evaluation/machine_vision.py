@@ -30,8 +30,13 @@ def clahe(rgb: Array) -> Array:
     return cv2.cvtColor(cv2.createCLAHE(3.0, (8, 8)).apply(grey(rgb)), cv2.COLOR_GRAY2RGB)
 
 
-def tags_found(frames: Sequence[Array], show: Callable[[Array], Array], noise: float = _TAG_NOISE) -> int:
-    """Of 150 faint AprilTags, each set into a frame, the same on every call."""
+def tags_found(
+    frames: Sequence[Array], show_clip: Callable[[list[Array]], Array], noise: float = _TAG_NOISE, length: int = 1
+) -> int:
+    """Of 150 faint AprilTags, each set into a frame, the same on every call.
+
+    Each is a clip that drifts by a pixel a frame, with new noise in each. ``show_clip`` gives its last frame.
+    """
     random, family = np.random.default_rng(0), cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_APRILTAG_36h11)
     detector, found = cv2.aruco.ArucoDetector(family), 0
     for number, contrast in enumerate(random.permutation(np.geomspace(*_TAG_CONTRAST, _TAGS))):
@@ -41,10 +46,15 @@ def tags_found(frames: Sequence[Array], show: Callable[[Array], Array], noise: f
         top, left = (round(random.uniform(0.15, 0.85) * (side - len(tag))) for side in frame.shape[:2])
         place = frame[top : top + len(tag), left : left + len(tag)]
         place[:] = cv2.GaussianBlur(place, (0, 0), len(tag) / 4) + contrast * (tag[..., None] - 127.5)
-        frame = cv2.GaussianBlur(frame, (0, 0), 0.7) + noise * random.standard_normal(frame.shape, np.float32)
-        _, seen, _ = detector.detectMarkers(grey(show(frame.clip(0, 255).round().astype(np.uint8))))
+        frame, width = cv2.GaussianBlur(frame, (0, 0), 0.7), frame.shape[1] - length + 1
+        clip = [with_noise(frame[:, step : step + width], noise, random) for step in range(length)]
+        _, seen, _ = detector.detectMarkers(grey(show_clip(clip)))
         found += seen is not None and number in seen
     return found
+
+
+def with_noise(frame: Array, deviation: float, random: np.random.Generator) -> Array:
+    return (frame + deviation * random.standard_normal(frame.shape, np.float32)).clip(0, 255).round().astype(np.uint8)
 
 
 def surviving_tracks(clips: Sequence[Sequence[Array]]) -> float:

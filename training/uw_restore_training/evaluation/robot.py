@@ -25,6 +25,7 @@ Scores = dict[str, float]
 
 _INTRUSION_SIZE, _CLEARANCE = (640, 360), 15
 _TWIN_LEVELS = 2
+_NOISE, _NOISY_TAG_FRAMES = 6.0, 4
 _SHEET_FRAMES = 10
 
 
@@ -34,6 +35,10 @@ class Subject(NamedTuple):
     still: Restore
     stream: Callable[[], Callable[[Array, float | None], Array]]
     survey: Callable[[Sequence[Array]], list[Array]]
+
+    def clip(self, frames: Sequence[Array]) -> list[Array]:
+        stream = self.stream()
+        return [stream(frame, None) for frame in frames]
 
     @classmethod
     def of_filter(cls, show: Restore) -> "Subject":
@@ -50,6 +55,8 @@ class Subject(NamedTuple):
 
 def subjects(model: str, backend: str, clarities: Sequence[float]) -> dict[str, Subject]:
     ours = {f"clarity {each:g}": Subject.of_restorer(Restorer(model, backend, clarity=each)) for each in clarities}
+    most = max(clarities)
+    ours[f"clarity {most:g}, denoise 1"] = Subject.of_restorer(Restorer(model, backend, clarity=most, denoise=1.0))
     return {"raw": Subject.of_filter(lambda rgb: rgb), "CLAHE": Subject.of_filter(machine_vision.clahe)} | ours
 
 
@@ -89,6 +96,8 @@ class RobotTests:
             (self.charts, "robot/charts"),
             (self.tags, f"robot/deep/{split}"),
             (self.tracks, "robot/sequences"),
+            (self.noisy_tags, f"robot/deep/{split}"),
+            (self.noisy_tracks, "robot/sequences"),
             (self.seams, "robot/survey"),
             (self.light, "close/stills"),
         ]
@@ -166,14 +175,23 @@ class RobotTests:
         return {"charts_degrees": float(np.mean(angles))}
 
     def tags(self, subject: Subject) -> Scores:
-        return {"tags_of_150": machine_vision.tags_found(list(self._deep.values()), subject.still)}
+        return {
+            "tags_of_150": machine_vision.tags_found(list(self._deep.values()), lambda clip: subject.still(clip[0]))
+        }
 
     def tracks(self, subject: Subject) -> Scores:
-        clips = []
-        for frames in self._sequences:
-            stream = subject.stream()
-            clips.append([stream(frame, None) for frame in frames])
+        clips = list(map(subject.clip, self._sequences))
         return {"tracks": machine_vision.surviving_tracks(clips), "orb_inliers": machine_vision.orb_inliers(clips)}
+
+    def noisy_tags(self, subject: Subject) -> Scores:
+        frames = list(self._deep.values())
+        found = machine_vision.tags_found(frames, lambda clip: subject.clip(clip)[-1], _NOISE, _NOISY_TAG_FRAMES)
+        return {"noisy_tags_of_150": found}
+
+    def noisy_tracks(self, subject: Subject) -> Scores:
+        random = np.random.default_rng(0)
+        noisy = ([machine_vision.with_noise(frame, _NOISE, random) for frame in clip] for clip in self._sequences)
+        return {"noisy_tracks": machine_vision.surviving_tracks(list(map(subject.clip, noisy)))}
 
     def seams(self, subject: Subject) -> Scores:
         photos, overlaps = self._survey
