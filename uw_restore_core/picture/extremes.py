@@ -8,7 +8,7 @@ from uw_restore_core.picture.cells import GRID, LEVEL, brightest, in_each_channe
 from uw_restore_core.picture.correction import Correction
 
 # A cell's brightest channel bends from the knee towards the ceiling, which leaves room for the detail inside the cell.
-_KNEE, _CEILING = 200 * LEVEL, 230 * LEVEL
+_KNEE, _CEILING = 198 * LEVEL, 227 * LEVEL
 # Black is this share of the frame's brightest broad area, within limits. A dim frame thus has none, and is lifted.
 _BLACK_SHARE, _BLACK_LIMITS = 0.06, (1 * LEVEL, 10 * LEVEL)
 _LIT = 3.0
@@ -19,7 +19,7 @@ _MOST_GAIN_IN_BLACK = 2.5
 """Of its noise."""
 _WINDOW = cv2.getGaussianKernel(7, 1.5, cv2.CV_32F)
 _FAINTEST_EDGE = 20 * LEVEL
-_LEAST_DETAIL, _MOST_DETAIL = 0.6, 2.0
+_LEAST_DETAIL, _MOST_DETAIL = 0.7, 2.0
 _BROAD = np.ones((3, 3), np.uint8)
 
 
