@@ -7,7 +7,6 @@ from uw_restore_core.media.reef import render_scene
 from uw_restore_core.picture.cells import to_cells
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.extremes import keep_extremes
-from uw_restore_core.rendering.plain import apply_plain
 
 ROWS, COLUMNS = np.mgrid[:360, :640]
 LAMP = np.clip(1.6 - np.hypot((COLUMNS - 330) / 160, (ROWS - 300) / 90), 0, 1) ** 2
@@ -20,8 +19,11 @@ def night(seed=0, black=0):
 
 
 def with_gain(frame, gain):
+    """Without the renderer's roll-off, which would hide a failure."""
     plain = Correction.from_matrix(np.eye(3, 4, dtype=np.float32) * gain)
-    return apply_plain(frame, keep_extremes(to_cells(frame / np.float32(255)), plain))
+    kept = keep_extremes(to_cells(frame / np.float32(255)), plain)
+    scale, shift = (cv2.resize(each, frame.shape[1::-1]) for each in (kept.gain, kept.offset))
+    return (gain * scale * frame + 255 * shift).clip(0, 255).round().astype(np.uint8)
 
 
 def detail(picture, where):
