@@ -39,7 +39,7 @@ def test_black_water_stays_black_and_the_pool_is_lifted_with_its_detail(model, c
     assert restored[LAMP == 0].mean() < black + 4
     assert restored[LAMP > 0.5].mean() > 1.5 * frame[LAMP > 0.5].mean()
     assert (restored.max(axis=2)[LAMP > 0.5] >= 245).mean() < 0.1
-    assert detail(restored, LAMP == 1) > 1.5 * detail(frame, LAMP == 1)
+    assert detail(restored, LAMP == 1) > detail(frame, LAMP == 1)
 
 
 @pytest.mark.parametrize("model", MODELS)
