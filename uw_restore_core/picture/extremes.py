@@ -32,7 +32,7 @@ def keep_extremes(cells: Array, correction: Correction) -> Correction:
             return correction
         light = luminance(picture)
         return correction.followed_by(*_local_line(light, light * dimming, dimming))
-    fog = cv2.max(picture - cells, 0.0) * in_each_channel(black)
+    fog = np.maximum(picture - cells, 0) * in_each_channel(black)
     gain = max(float(correction.slope().sum()) / 3, _MOST_GAIN_IN_BLACK)
     wanted, exposure = luminance(picture - fog), 1 - black * (1 - _MOST_GAIN_IN_BLACK / gain)
     if dimming is not None:

@@ -30,12 +30,14 @@ class PasserWatch:
         coarse = cv2.resize(cells, _SIZE, interpolation=cv2.INTER_AREA)
         seen = np.log(coarse + _FLOOR)
         change = brightest(cv2.absdiff(seen, self._scene))
-        passer = cv2.inRange(change, _OTHER, np.inf)
+        passer: Array = cv2.inRange(change, _OTHER, np.inf)
         if passing := ramp(cv2.countNonZero(passer), *_PASSER_CELLS):
             light, near = brightest(coarse), cv2.dilate(passer, _MARGIN)
-            lit = cv2.inRange(light, _LIT_SHARE * cv2.mean(light)[0], np.inf)
-            same, rest = cv2.inRange(change, 0, _SAME) & lit, lit & ~near
-            passing *= ramp(_share(same, lit), *_SAME_OF_ALL) * ramp(_share(same & rest, rest), *_SAME_OF_REST)
+            lit: Array = cv2.inRange(light, _LIT_SHARE * cv2.mean(light)[0], np.inf)
+            same, rest = lit & cv2.inRange(change, 0, _SAME), cv2.subtract(lit, near)
+            passing *= ramp(_share(same, lit), *_SAME_OF_ALL) * ramp(
+                _share(cv2.subtract(same, near), rest), *_SAME_OF_REST
+            )
         if not passing:
             cv2.accumulateWeighted(seen, self._scene, min(seconds / _FOLLOWING, 1))
             return 0.0, None

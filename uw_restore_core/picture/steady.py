@@ -46,7 +46,7 @@ class Steadier:
             return self._afresh(cells, correction)
         share = 1 - math.exp(-2 * step.seconds / (smoothing * _SLOWING_FOR_A_PASSER**passing))
         moments = (each.ravel().tolist() for one in (before, self._picture) for each in cv2.meanStdDev(one, mask=rest))
-        self._stages = [_followed(*channel, share) for channel in zip(self._stages, *moments, strict=True)]
+        self._stages = [_followed(share, *channel) for channel in zip(self._stages, *moments, strict=True)]
         _, _, scale, shift = np.array(self._stages).T
         return correction.followed_by(scale, shift)
 
@@ -57,12 +57,12 @@ class Steadier:
 
 
 def _followed(
+    share: float,
     stages: tuple[float, float, float, float],
     old_mean: float,
     old_contrast: float,
     mean: float,
     contrast: float,
-    share: float,
 ) -> tuple[float, float, float, float]:
     """One channel's stages, one frame on."""
     undoing = (old_contrast + _FAINTEST_CONTRAST) / (contrast + _FAINTEST_CONTRAST)

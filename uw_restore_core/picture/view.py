@@ -88,7 +88,7 @@ class View:
             return
         top, bottom, left, right, dome, ceiling = self.borders
         core, edge = np.ones((2, self._height, self._width), np.uint8)
-        Borders(*(max(depth - RIM, 0) for depth in (top, bottom, left, right))).crop(core)[:] = 0
+        Borders(max(top - RIM, 0), max(bottom - RIM, 0), max(left - RIM, 0), max(right - RIM, 0)).crop(core)[:] = 0
         self.borders.crop(edge)[:] = 0
         if dome:
             down = (np.arange(self._height) - dome.y) / (dome.half_height - 0.5)
