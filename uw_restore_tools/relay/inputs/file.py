@@ -10,6 +10,7 @@ import av
 import numpy as np
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.frames import MAX_PIXELS
 from uw_restore_core.media.ffmpeg import fraction, open_input
 from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_tools.relay.inputs.base import Decoded, Input
@@ -17,7 +18,6 @@ from uw_restore_tools.relay.packet import Packet, copy_of_track, pixel_aspect, s
 from uw_restore_tools.videos.reader import Picture, open_video
 
 _LONGEST_PAUSE = 2.0
-_INTERLACED_ORDERS = range(2, 6)  # FFmpeg's AVFieldOrder
 
 
 class FileInput(Input):
@@ -36,7 +36,7 @@ class FileInput(Input):
             open_video(self._path, colours=self._colours) as video,
             closing(self._packets(video.stream.index)) as packets,
         ):
-            start, aspect = None, pixel_aspect(video.stream)
+            start, aspect, interlaced = None, pixel_aspect(video.stream), self._is_interlaced(video.stream.index)
             for picture in (item for item in video.read() if isinstance(item, Picture)):
                 seconds, now = float(picture.pts * fraction(video.stream.time_base)), time.monotonic()
                 if start is None or abs(start + seconds - now) > _LONGEST_PAUSE:
@@ -45,8 +45,7 @@ class FileInput(Input):
                     return
                 turns = round(picture.rotation / 90)
                 rgb = np.ascontiguousarray(np.rot90(picture.rgb, turns))
-                interlaced = video.stream.codec_context.field_order in _INTERLACED_ORDERS and not turns % 2
-                yield Decoded(rgb, seconds, 1 / aspect if turns % 2 else aspect, interlaced)
+                yield Decoded(rgb, seconds, 1 / aspect if turns % 2 else aspect, interlaced and not turns % 2)
                 if packet := next(packets, None):
                     keep(packet)
             if start is None:
@@ -54,6 +53,14 @@ class FileInput(Input):
             for packet in packets:
                 keep(packet)
             self.damage = "; ".join(video.damage)
+
+    def _is_interlaced(self, index: int) -> bool:
+        """By its first frame, since PyAV 17 does not give a track's field order."""
+        with suppress(av.FFmpegError), open_input(str(self._path.absolute())) as container:
+            stream = container.streams[index]
+            stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+            return next((frame.interlaced_frame for frame in container.decode(stream)), False)
+        return False
 
     def _packets(self, index: int) -> Generator[Packet, None, None]:
         """Read apart from the pictures, whose reader mends their times and reports any damage."""
