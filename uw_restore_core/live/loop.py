@@ -164,7 +164,7 @@ class LiveLoop:
         if borrowed is not None:
             stream.lock = Lock(borrowed)
         try:
-            restored, self._mask_problem = stream(rgb, self._seconds(frame)), ""
+            restored, self._mask_problem = stream(rgb, self._seconds(frame)), ""  # type: ignore[type-var]
             self._untouched = stream.untouched if borrowed is None else _changes_nothing(borrowed)
         except MaskError as error:  # Reloading cannot mend it, and the camera may yet change to the mask's shape.
             restored, self._mask_problem = None, f"Passing raw frames. {error}"
