@@ -30,7 +30,7 @@ import relay_rig as rig
 
 from uw_restore_core.atomic import atomic_path
 
-SIZES = {"720p": (1280, 720), "1080p": (1920, 1080)}
+SIZES = {"360p": (640, 360), "720p": (1280, 720), "1080p": (1920, 1080)}
 CAMERA_BIT_RATE, CLIP_FRAMES = 10_000_000, 270
 WARM_UP_SECONDS, BASELINE_SECONDS = 3.0, 60.0
 RESTORING = ("Restoring.", "The cleaner cannot keep up")
@@ -120,7 +120,9 @@ def watch(packets: list[Any], seconds: float, options: list[str], panel: str | N
         states = re.findall(r"\| (.*)", log.read_text()[logged:])
         recorded = {"recorded_mb": sum(path.stat().st_size for path in recordings) / 1e6} if panel else {}
     measured = delays(frames, sent, len(packets))
-    if not measured or not all(state.startswith(RESTORING) for state in states):
+    if not measured:
+        sys.exit("No whole picture was shown: this machine is too busy for that size.")
+    if not all(state.startswith(RESTORING) for state in states):
         sys.exit(f"The picture was not restored throughout: {sorted(set(states))}")
     fifth = max(len(memory) // 5, 1)
     return {

@@ -156,7 +156,7 @@ def test_parameter_sets_that_were_missed_are_named_and_those_that_came_once_are_
     port.film(without_parameter_sets(frames), rtp)
     assert "SPS and PPS" in port.said() and not port.shown
     port.film(frames[:1], rtp)
-    port.source._video.restart()
+    port.source.decoder.restart()
     port.film(without_parameter_sets(frames[10:]), rtp)
     assert len(port.shown) == 21 and not port.said()
 

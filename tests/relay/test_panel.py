@@ -211,6 +211,7 @@ def test_a_pilot_drives_the_page_and_each_change_is_in_the_video(deck, browser):
     page_says("#reply", "settings.json")
     camera.scene = None
     page_says("#alarm", "No video")
+    page_says("#alarm", "Waiting for video")
     camera.scene = water
     page_says("#problem", "Waiting for video")
     relay.kill()

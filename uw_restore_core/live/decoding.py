@@ -37,6 +37,11 @@ class LiveDecoder:
     def codec(self) -> str | None:
         return self._decoder.codec if self._decoder else None
 
+    @property
+    def waiting(self) -> bool:
+        """Whether the last packet gave no picture."""
+        return self._fruitless_since is not None
+
     def restart(self) -> None:
         """Say that the next packet does not follow the last."""
         self._restarted = True

@@ -23,6 +23,7 @@ _STOP_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Status:
+    receiving: bool
     video: bool
     """Whether frames are going out."""
     activity: str
@@ -60,8 +61,8 @@ class Relay:
     ) -> None:
         self.evidence, self._camera, self._health = evidence, camera, Health()
         self.output = Output(encoder, sender, evidence.keep_restored, self._health, compare)
-        source = CameraSource(self._health, colours or Colours())
-        self.loop = LiveLoop(source, self.output.show, self._health, setup, controls, lock)
+        self._source = CameraSource(self._health, colours or Colours())
+        self.loop = LiveLoop(self._source, self.output.show, self._health, setup, controls, lock)
         self._stopping = threading.Event()
         self._failure: Exception | None = None
         self._threads = [
@@ -107,15 +108,19 @@ class Relay:
         health, output = self._health, self.output
         conditions = [each.text for each in (*self.loop.conditions(), health.drop_condition()) if each]
         video = health.latencies.quiet_seconds() < _GONE_SECONDS
-        if health.inputs.quiet_seconds() > _GONE_SECONDS:
+        receiving = health.inputs.quiet_seconds() < _GONE_SECONDS
+        if not receiving:
             activity = f"Waiting for video on {self._camera.name}."
         elif conditions:
             activity = ""
+        elif video:
+            activity = self.loop.activity()
         else:
-            activity = self.loop.activity() if video else "Waiting for a key frame."
+            activity = "Waiting for a key frame." if self._source.decoder.waiting else "Waiting for a picture."
         others = [self._camera.problem, output.sender.problem, *self.evidence.problems]
         bits = output.bits.values()
         return Status(
+            receiving,
             video,
             activity,
             [*conditions, *filter(None, others)],

@@ -48,7 +48,7 @@ class CameraSource:
     late_seconds = 0.1
 
     def __init__(self, health: Health, colours: Colours) -> None:
-        self._video, self._timeline = LiveDecoder(health, conceal=True), Timeline()
+        self.decoder, self._timeline = LiveDecoder(health, conceal=True), Timeline()
         self._session, self._sequence, self._aspect = 0, [b""], 1.0
         self._jpeg: Any = av.CodecContext.create(JPEG, "r")
         self._jpeg.thread_count, self._jpeg.options = 1, {"max_pixels": str(MAX_PIXELS)}
@@ -59,7 +59,7 @@ class CameraSource:
 
     def decode(self, frame: Frame, after_gap: bool) -> list[Frame]:
         if self.stands_alone(frame):
-            self._video.note_still()
+            self.decoder.note_still()
             content = frame.content
             frames = [replace(frame, header=content.pixel_aspect if isinstance(content, Decoded) else 1.0)]
         else:
@@ -70,9 +70,9 @@ class CameraSource:
     def _decode_video(self, frame: Frame, packet: Packet, after_gap: bool) -> list[Frame]:
         if packet.session != self._session:
             self._session = packet.session
-            self._video.restart()
-        frames = self._video.decode(packet.codec, packet.data, frame, packet.after_loss or after_gap)
-        sets = self._video.parameter_sets
+            self.decoder.restart()
+        frames = self.decoder.decode(packet.codec, packet.data, frame, packet.after_loss or after_gap)
+        sets = self.decoder.parameter_sets
         if packet.key and sets and sets.sequence != self._sequence and (found := probe(packet)):
             self._sequence, self._aspect = sets.sequence, found[1]
         return [replace(each, header=self._aspect) for each in frames]
@@ -96,7 +96,7 @@ class CameraSource:
             raise RestoreError("A JPEG from the camera is corrupt; if many are, check its cable.") from None
 
     def conditions(self) -> list[Condition]:
-        return self._video.conditions()
+        return self.decoder.conditions()
 
 
 class Deinterlacer:

@@ -91,8 +91,8 @@ class Panel:
 
     def _note_problems(self, status: Status) -> None:
         self._had_video |= status.video
-        if status.problems or (self._had_video and not status.video):
-            self._problem = " ".join(status.problems) if status.video else status.state
+        if status.problems or (self._had_video and not status.receiving):
+            self._problem = " ".join(status.problems) if status.receiving else status.state
             self._problem_at = time.monotonic()
 
     @web.middleware
