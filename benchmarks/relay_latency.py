@@ -36,7 +36,7 @@ WARM_UP_SECONDS, BASELINE_SECONDS = 3.0, 60.0
 RESTORING = ("Restoring.", "The cleaner cannot keep up")
 # Set for 720p on two cores.
 AT_LEAST = {"shown_fps": 29.7}
-UNDER = {"delay_median_ms": 50.0, "memory_growth_mb": 10.0, "added_delay_ms": 5.0}
+UNDER = {"delay_median_ms": 50.0, "memory_growth_mb": 10.0, "added_delay_ms": 5.0, "unrestored_reports": 1}
 PANEL_CLIENTS = ("chromium", "requests")
 
 
@@ -122,8 +122,8 @@ def watch(packets: list[Any], seconds: float, options: list[str], panel: str | N
     measured = delays(frames, sent, len(packets))
     if not measured:
         sys.exit("No whole picture was shown: this machine is too busy for that size.")
-    if not all(state.startswith(RESTORING) for state in states):
-        sys.exit(f"The picture was not restored throughout: {sorted(set(states))}")
+    for state in sorted(set(states) - {"Restoring."}):
+        print(f"The relay said: {state}", file=sys.stderr)
     fifth = max(len(memory) // 5, 1)
     return {
         "camera_fps": sum(at > start for at in sent.values()) / elapsed,
@@ -133,6 +133,7 @@ def watch(packets: list[Any], seconds: float, options: list[str], panel: str | N
         "relay_cpu_ms_per_frame": 1000 * cpu / len(measured),
         "peak_memory_mb": max(memory),
         "memory_growth_mb": float(np.median(memory[-fifth:]) - np.median(memory[:fifth])),
+        "unrestored_reports": sum(not state.startswith(RESTORING) for state in states),
         **recorded,
     }
 
@@ -167,6 +168,7 @@ def main() -> None:
     figures = watch(packets, arguments.seconds, options, arguments.with_panel)
     if plain:
         figures |= {f"plain_{name}": plain[name] for name in ("shown_fps", "delay_median_ms", "relay_cpu_ms_per_frame")}
+        figures["unrestored_reports"] += plain["unrestored_reports"]
         figures["added_delay_ms"] = figures["delay_median_ms"] - plain["delay_median_ms"]
     figures["camera_mbit"] = 8 * sum(packet.size for packet in packets) * rig.RATE / len(packets) / 1e6
     missed = find_misses(figures)

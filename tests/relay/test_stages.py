@@ -158,6 +158,6 @@ def test_the_benchmark_can_fail(monkeypatch):
     shown = [(1.25, 0), (1.5, 0), (2.5, None), (3.5, 0)]
     assert benchmark["delays"](shown, {0: 1.0, 1: 2.0, 2: 3.0}, loop=2) == [250, 500]
     good = {"shown_fps": 30, "delay_median_ms": 20, "memory_growth_mb": 1}
-    bad = {"shown_fps": 29, "delay_median_ms": 50, "memory_growth_mb": 30, "added_delay_ms": 6}
+    bad = {"shown_fps": 29, "delay_median_ms": 50, "memory_growth_mb": 30, "added_delay_ms": 6, "unrestored_reports": 1}
     assert [benchmark["find_misses"](good | {name: bad[name]}) for name in bad] == [[name] for name in bad]
     assert not benchmark["find_misses"](good)

@@ -1,5 +1,6 @@
 """The worker without ROS: messages are plain objects, and publishing puts them on a queue."""
 
+import itertools
 import queue
 import subprocess
 import sys
@@ -90,6 +91,19 @@ def test_the_newest_frame_wins_and_the_rest_are_counted(start, monkeypatch):
     wait(lambda: node.count("frames_skipped") == 8)
     release.set()
     assert [node.outputs.get(timeout=60)[0].stamp for _ in range(2)] == [0, 9]
+
+
+def test_where_every_frame_is_late_some_are_still_shown(start, monkeypatch):
+    ticks, release = itertools.count(), threading.Event()
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks) / 10))
+    node = start(bypass=True)
+    source = node.worker.source
+    source.late_seconds, source.stands_alone = 0.1, lambda frame: False
+    source.decode = lambda frame, after_gap: release.wait() and [frame]
+    for stamp in range(10):
+        node.worker.loop.receive(replace(image(SCENE, stamp), received_at=-1.0))
+    release.set()
+    assert [node.outputs.get(timeout=60)[0].stamp for _ in range(4)] == [2, 5, 8, 9]
 
 
 def test_a_backlog_gives_up_on_old_packets_and_says_so(monkeypatch):

@@ -30,6 +30,7 @@ from uw_restore_core.stream import Stream
 
 # The cleaner is blamed once this share of frames is skipped while it takes this share of the camera's time.
 _NOTABLE_SKIPPING, _NOTABLE_CLEANING = 0.1, 0.2
+_LONGEST_FREEZE_SECONDS = 0.25  # Where every frame is late, some must still be shown.
 
 
 @dataclass(frozen=True)
@@ -122,16 +123,20 @@ class LiveLoop:
         return self.supervisor.stop(timeout) and not self._decoding.is_alive()
 
     def _decode(self) -> None:
+        submitted_at = time.monotonic()
         for received, after_gap in self._received:
             try:
                 frames = self._source.decode(received, after_gap)
             except Exception as error:  # Nothing that a camera sends may end the loop.
                 self._health.dropped(reason(error))
                 continue
-            if len(self._received) and time.monotonic() - received.received_at > self._source.late_seconds:
+            now = time.monotonic()
+            is_late = len(self._received) > 0 and now - received.received_at > self._source.late_seconds
+            if is_late and now - submitted_at < _LONGEST_FREEZE_SECONDS:
                 self._late += len(frames)  # Restoring them would take the time that decoding needs to catch up.
                 continue
             for frame in frames:
+                submitted_at = now
                 self.supervisor.submit(frame, self._controls.bypass)
 
     def open(self) -> Restorer:
