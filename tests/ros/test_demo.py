@@ -27,6 +27,14 @@ def test_the_demo_reports_its_rate_and_saves_before_and_after(tmp_path):
     assert picture[:, 1280:, 2].mean() > before[..., 2].mean() + 10, "red should come back"
 
 
+@pytest.mark.parametrize(("given", "sent"), [((1920, 1080), (1080, 1920)), ((2400, 1800), (1080, 1440))])
+def test_footage_keeps_its_size_up_to_1080p(tmp_path, given, sent):
+    from uw_restore_ros.demo.__main__ import load_frames
+
+    cv2.imwrite(str(tmp_path / "reef.jpg"), cv2.resize(render_scene(160, 120), given))
+    assert load_frames(tmp_path)[0].shape[:2] == sent
+
+
 def test_a_missing_input_is_one_sentence(tmp_path):
     result = demo("--input", tmp_path / "absent.mp4", "--output", tmp_path / "picture.png")
     assert result.returncode == 1 and "absent.mp4" in result.stderr and "Traceback" not in result.stderr

@@ -16,12 +16,13 @@ from uw_restore_ros.demo.delivery import measure_delivery
 from uw_restore_tools.footage import iter_frames
 
 WIDTH, HEIGHT, RATE = 1280, 720, 30
+LARGEST = (1920, 1080)
 LOOP_FRAMES = 90
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def load_frames(source: Path | None) -> list[np.ndarray]:
-    """The frames that the camera will loop, scaled to fit 720p."""
+    """The frames that the camera will loop: at their own size, or scaled down to fit 1080p."""
     if source is None:
         return [render_scene(WIDTH, HEIGHT, time=number / RATE) for number in range(LOOP_FRAMES)]
     return [_fit(rgb) for rgb in itertools.islice(iter_frames(source), LOOP_FRAMES)]
@@ -29,9 +30,9 @@ def load_frames(source: Path | None) -> list[np.ndarray]:
 
 def _fit(rgb: np.ndarray) -> np.ndarray:
     height, width = rgb.shape[:2]
-    scale = min(WIDTH / width, HEIGHT / height)
+    scale = min(LARGEST[0] / width, LARGEST[1] / height, 1)
     size = (max(round(width * scale), 1), max(round(height * scale), 1))
-    return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
 
 
 def run(source: Path | None, output: Path, seconds: float) -> None:
