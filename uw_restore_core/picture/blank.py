@@ -40,7 +40,7 @@ def blank_parts(rgb: Array, borders: Borders, slack: float = 1.0) -> Borders:
         low, black = (float(levels[part, _PATCHES * rank // 100]) for rank in (15, 60))
         noise = cv2.mean(noises[part, : _PATCHES * 3 // 4])[0] / 0.515
         ceiling = round(black + _CEILING_DEVIATIONS * noise + _CEILING_MARGIN)
-        colour = cv2.mean(pixels[part, :, None], (light[part] <= ceiling).view(np.uint8))[:3]
+        colour = cv2.mean(pixels[part, :, None], (light[part] <= ceiling).view(np.uint8)[:, None])[:3]
         crossed = np.count_nonzero(inside[part] > np.maximum(ceiling, _CROSSED * outside[part]))
         rings = name != "dome" and getattr(borders, name) < RIM
         flat = (black - low) / 1.29 <= slack * (_MOST_TEXTURE + 0.75 * noise)  # Those ranks are 1.29 deviations apart.
