@@ -64,13 +64,16 @@ def read_body(cleaner: Cleaner) -> list[Layer]:
             raise ValueError(f"it has a {operator} with {node.attributes}")
         return node
 
-    layers, skips, current = [], [], INPUT_NAME
+    layers, skips, current, width = [], [], INPUT_NAME, cleaner.width
     while nodes:
         convolution = take("Conv", current, group=1, dilations=[1, 1], auto_pad=b"NOTSET")
         if len(convolution.inputs) != 3:
             raise ValueError("it has a convolution without a bias")
         weights, biases = (constants[name].astype(np.float32) for name in convolution.inputs[1:])
         outputs, inputs, side, _ = weights.shape
+        if inputs != width or biases.shape != (outputs,):
+            raise ValueError(f"it gives {width} features to a convolution of the shape {weights.shape}")
+        width = outputs
         geometry = [convolution.attributes.get(name, usual) for name, usual in (("strides", [1, 1]), ("pads", [0] * 4))]
         if geometry != [[2 if side == 2 else 1] * 2, [int(side == 3)] * 4] or weights.shape[3] != side:
             raise ValueError(f"it has a convolution with {convolution.attributes}")
