@@ -76,7 +76,7 @@ def test_each_setting_does_its_own_job_by_degrees(restorer):
 
 @pytest.mark.parametrize(
     ("after", "seconds"),
-    [(noisy(255 - SCENE)[0], 0.03), (noisy()[1], 1.04), (noisy()[1], -0.5), (noisy()[1][:100, :150], 0.03)],
+    [(noisy(255 - SCENE)[0], 0.03), (noisy()[1], 1.0), (noisy()[1], -0.5), (noisy()[1][:100, :150], 0.03)],
     ids=["cut", "dropped second", "time runs backwards", "another size"],
 )
 def test_nothing_of_the_past_outlasts_a_break(restorer, after, seconds):

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _OVERSHOOT, _MOST_EXPOSURE = 1.0, 16.0
 _NOISE_FOLLOWING = 0.1
 _LOCKED_THUMBNAIL = 32
+_LONGEST_GAP = 0.5
+"""Seconds. Colour outlasts a longer one, but the pixels before it show a scene that has moved on."""
 
 
 class Plan(NamedTuple):
@@ -40,7 +42,7 @@ class Plan(NamedTuple):
     correction: Correction
     """Of the whole frame."""
     continues: bool
-    """Whether the scene follows on from the last frame's."""
+    """Whether the last frame's pixels show the same scene, a moment ago."""
     lock: Lock | None
     """The correction in a form that can be kept, if it is a lock or one matrix."""
     evidence: float
@@ -68,16 +70,17 @@ class Chain:
         thumbnail = view.thumbnail(frame, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
         cells = to_cells(thumbnail)
         step = self._continuity(cells, timestamp)
+        continues = step.continues and step.seconds <= _LONGEST_GAP
         if lock:
             self._last_clarity = None
-            return Plan(look, view, thumbnail, lock.correction(), step.continues, lock, evidence=1.0)
+            return Plan(look, view, thumbnail, lock.correction(), continues, lock, evidence=1.0)
 
         correction, evidence = self.estimate(thumbnail)
         # Colour also starts afresh after a lock, and after a change of clarity.
         colour_step = step._replace(continues=step.continues and look.clarity == self._last_clarity)
         self._last_clarity = look.clarity
         if look.clarity and not one_matrix:  # It differs from place to place.
-            left = self._noise_left if look.cleans and step.continues else 1.0
+            left = self._noise_left if look.cleans and continues else 1.0
             noise = restored_noise(view.filled(sample_noise(view.cropped(frame))), correction, left)
             self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if colour_step.continues and look.smoothing else 1)
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
@@ -87,7 +90,7 @@ class Chain:
             correction = lock.correction()
         else:
             correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
-        return Plan(look, view, thumbnail, correction, step.continues, lock, evidence)
+        return Plan(look, view, thumbnail, correction, continues, lock, evidence)
 
     def review(self, frame: Frame, restored: Frame, plan: Plan) -> None:
         """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""
