@@ -1,6 +1,7 @@
 """Commands that measure models, scorers and synthetic data."""
 
 import re
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -31,19 +32,29 @@ def evaluate(
     clarity: Annotated[
         list[float] | None, typer.Option(min=0, max=1, help="A clarity for --robot to try. Default: 0, 0.5 and 1.")
     ] = None,
+    close_up: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Test a cleaner on this footage, beside ffmpeg's filters.")
+    ] = None,
+    cleaner: Annotated[
+        list[str] | None, typer.Option(help="A cleaner for --close-up: cpu (the default), gpu or a path. Repeatable.")
+    ] = None,
 ) -> None:
-    """PSNR, SSIM, UIQM and UCIQE of a model, or the robot tests, through the Restorer that deploys it."""
+    """PSNR, SSIM, UIQM and UCIQE of a model, the robot tests or the close-up tests, through the deployed Restorer."""
     folders = folders or []
     if (clarity and not robot) or (robot and outputs):
         raise RestoreError("--clarity needs --robot, and --robot needs a model, not --outputs. Drop one of them.")
+    if cleaner and not close_up:
+        raise RestoreError("--cleaner needs footage to be tested on. Add --close-up FOLDER.")
     if robot:
         _robot_tests(robot, model, backend, clarity or [0, 0.5, 1], output)
-        if not (folders or scenes or prior):
-            return
+    if close_up:
+        _close_up_tests(close_up, cleaner or ["cpu"], backend, output)
+    if (robot or close_up) and not (folders or scenes or prior or outputs):
+        return
     if outputs and (len(folders) != 1 or scenes):
         raise RestoreError("--outputs holds the results for one folder. Give exactly one, and no --scenes.")
     if not (scenes or folders):
-        raise RestoreError("There is nothing to score. Give a folder of images, --scenes or --robot.")
+        raise RestoreError("There is nothing to score. Give a folder of images, --scenes, --robot or --close-up.")
 
     from uw_restore_core import Restorer
     from uw_restore_training.data.folders import holds_pairs
@@ -92,6 +103,26 @@ def _robot_tests(root: Path, model: str, backend: str, clarities: list[float], o
     if output:
         save_json({"format_version": 1, "method": model, "subjects": scores}, output / "robot.json")
         tests.save_sheets(shown, output / "robot")
+        typer.echo(f"Wrote {output}")
+
+
+def _close_up_tests(folder: Path, cleaners: list[str], backend: str, output: Path | None) -> None:
+    from uw_restore_tools.bench.denoisers import FILTERS
+    from uw_restore_training.evaluation import close_up
+    from uw_restore_training.evaluation.reports import print_table, save_json
+
+    if not shutil.which("ffmpeg"):
+        raise RestoreError("--close-up compares with ffmpeg's filters, and ffmpeg is not on the PATH. Install it.")
+    tests = close_up.CloseUpTests(folder)
+    subjects = {"raw": close_up.not_cleaned} | {name: close_up.by_cleaner(name, backend) for name in cleaners}
+    filters = {name: tests.best_filter(name) for name in FILTERS}
+    subjects |= {name: close_up.by_filter(setting) for name, setting in filters.items()}
+    outcomes = {name: tests.run(clean) for name, clean in subjects.items()}
+    scores = {name: outcome.scores for name, outcome in outcomes.items()}
+    print_table(str(folder), {test: {name: column[test] for name, column in scores.items()} for test in scores["raw"]})
+    if output:
+        save_json({"format_version": 1, "filters": filters, "subjects": scores}, output / "close_up.json")
+        close_up.save_crops(outcomes, output / "close_up")
         typer.echo(f"Wrote {output}")
 
 
