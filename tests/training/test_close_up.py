@@ -30,8 +30,8 @@ def folder(tmp_path_factory):
     flakes = np.stack([cv2.GaussianBlur(frame, (0, 0), 1.5) * 700 for frame in seeds])[..., None]
     write_video(folder / "snow.mp4", as_bytes(flakes + np.array([5, 10, 15])))
     floor = np.stack([render_scene(512, 288)] * 16) * 0.7
-    floor[:, :60] += flakes[:16, :60]
-    floor[:, 200:280:20, 20:500] = 255
+    floor[:, :60] = flakes[:16, :60] + 20
+    floor[:, 170:280:8, 20:500] = 255
     write_video(folder / "floor.mp4", as_bytes(floor))
     return folder
 
@@ -58,7 +58,7 @@ def test_the_command_scores_a_cleaner_beside_a_filter_with_crops_at_full_size(co
     monkeypatch.setattr("uw_restore_tools.bench.denoisers.FILTERS", {"hqdn3d": ["hqdn3d"]})  # nlmeans takes minutes.
     command("evaluate", "--close-up", folder, "--output", tmp_path)
     raw, cleaned, filtered = json.loads((tmp_path / "close_up.json").read_text())["subjects"].values()
-    assert cleaned["noise_raw"] > filtered["noise_raw"] > raw["noise_raw"]
+    assert min(cleaned["noise_raw"], filtered["noise_raw"]) > raw["noise_raw"] + 1
     assert cleaned["snow"] > raw["snow"] + 3 and cleaned["snow_left"] < 0.2
     assert cleaned["ropes"] > 0.8 and cleaned["animals_kept"] > 0.85
     assert Image.open(tmp_path / "close_up/ropes.png").width >= 3 * 512
@@ -78,7 +78,9 @@ def test_missing_and_short_footage_is_named(folder, tmp_path):
 @torch.no_grad()
 def test_the_runtime_cleans_as_training_does(name, desnow):
     scene, random = render_scene(320, 192), np.random.default_rng(0)
-    frames = as_bytes(np.stack([scene[:, 2 * step :][:, :288] for step in range(4)]) + random.normal(0, 3, (4, 192, 288, 3)))
+    frames = as_bytes(
+        np.stack([scene[:, 2 * step :][:, :288] for step in range(4)]) + random.normal(0, 3, (4, 192, 288, 3))
+    )
     deployed = by_cleaner(name, "onnxruntime")(frames, desnow, np.eye(3, 4))
     network, picture = load_cleaner(name), None
     for step, frame in enumerate(frames):

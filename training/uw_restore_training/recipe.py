@@ -164,11 +164,12 @@ class Cleaning(Section):
     layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
     layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
     precious: Weight = 3.0
-    contrast: Weight = 12.0
+    contrast: Weight = 18.0
+    harm: Weight = 1.5
     caution: Share = 1.0
     frames: Count = 2
-    tiles: Share = 0.5
-    floor: Annotated[float, Field(gt=0)] = 0.3
+    tiles: Share = 0.4
+    floor: Annotated[float, Field(gt=0)] = 1.0
 
 
 class Recipe(Section):

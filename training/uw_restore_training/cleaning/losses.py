@@ -13,8 +13,11 @@ _FAINTEST = 1.5
 # Snow that is let through scatters the measure both ways, so a cut at zero would count only its losses.
 _OVERSHOOT = 0.1
 # The mean levels that snow adds, from where it begins to hide a faint rope to where it does.
-_THIN_CLOUD, _THICK_CLOUD = 2.0, 6.0
-_FLAKE_OVER_CLOUD = 3.0
+_THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
+_FLAKE_OVER_CLOUD = 4.0
+_IN_A_CLOUD = 4.0
+_UNSEEN = 9.0  # A squared error too small to count as harm.
+_WORST_PATCHES = 8
 
 
 def wanted(frames: Frames, caution: float) -> Planes:
@@ -26,10 +29,9 @@ def wanted(frames: Frames, caution: float) -> Planes:
     level = frames.flakes.mean((1, 2, 3), keepdim=True)
     cloud = binomial(torch.minimum(frames.flakes, _FLAKE_OVER_CLOUD * level))
     mottle = cloud - stretch(F.avg_pool2d(cloud, 32), cloud)
-    thickness = ((level - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1)
     texture = F.avg_pool2d(luma, 2).diff(dim=-1).abs() * (frames.precious[..., 1:] + frames.precious[..., :-1] == 0)
     openness = (-F.adaptive_avg_pool2d(texture, 4).square() / 0.5).exp()
-    return luma + mottle * stretch(caution * thickness * openness, luma), chroma
+    return luma + mottle * stretch(caution * _thickness(frames) * openness, luma), chroma
 
 
 def decibels(picture: Planes, target: Planes, precious: Tensor, settings: Cleaning) -> Tensor:
@@ -40,17 +42,30 @@ def decibels(picture: Planes, target: Planes, precious: Tensor, settings: Cleani
     return 10 * torch.lerp(tiles.mean(1).log10().mean(), tiles.log10().mean(), settings.tiles)
 
 
+def harm(picture: Planes, now: Planes, target: Planes) -> Tensor:
+    """Decibels by which small patches come out worse than they went in, as where something of the past shows."""
+    after, before = (F.avg_pool2d((planes[0] - target[0]).square(), 16) + _UNSEEN for planes in (picture, now))
+    excess = 10 * (after / before).log10().clamp(min=0).flatten(1)
+    return (excess.mean(1) + excess.topk(_WORST_PATCHES).values.mean(1)).mean() / 2
+
+
 def contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
     """The share of their contrast that precious things lose while snow is removed, by tile.
 
     The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
-    such a rope as much as a bright one.
+    such a rope as much as a bright one, and most in a thick cloud.
     """
     truth = F.avg_pool2d(frames.truth[0], 2)
     contrast = _local(truth)
     pattern = frames.precious * contrast
     lost = F.avg_pool2d((truth - F.avg_pool2d(luma, 2)) * _local(pattern), 32)
-    return (frames.snow * (lost / (F.avg_pool2d(pattern * contrast, 32) + _FAINTEST)).clamp(min=-_OVERSHOOT)).mean()
+    weight = frames.snow * (1 + _IN_A_CLOUD * _thickness(frames))
+    return (weight * (lost / (F.avg_pool2d(pattern * contrast, 32) + _FAINTEST)).clamp(min=-_OVERSHOOT)).mean()
+
+
+def _thickness(frames: Frames) -> Tensor:
+    level = frames.flakes.mean((1, 2, 3), keepdim=True) / frames.snow.clamp(min=0.01)
+    return ((level - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1)
 
 
 def _local(plane: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from uw_restore_training.networks.cleaner import Planes, find_flow, planes, unpa
 from uw_restore_training.recipe import MOST_OF_A_THEME, Clips
 
 _LANES_PER_SAMPLE = 12
-_STILLS, _MISSED_CUTS, _DROPS = 0.05, 0.5, 0.005
-_LONG, _LONGEST, _FROZEN, _BRIEF = 0.04, 100, 0.005, 0.2
+_STILLS, _MISSED_CUTS, _DROPS = 0.05, 0.65, 0.005
+_LONG, _LONGEST, _FROZEN, _BRIEF = 0.04, 100, 0.005, 0.3
 
 
 class Frames(NamedTuple):

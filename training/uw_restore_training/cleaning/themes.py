@@ -23,7 +23,7 @@ class Theme(NamedTuple):
     contrast: tuple[float, float] = (0.13, 1.6)
     photos_tried: tuple[int, int] = (1, 6)
     """The most detailed of so many becomes the ground."""
-    desnow_percent: tuple[float, float] = (-320, 380)
+    desnow_percent: tuple[float, float] = (-140, 220)
     """Drawn for each play, and cut to 0..100."""
 
 
@@ -37,7 +37,7 @@ THEMES = {
         dense=0.8,
         flawless=0.35,
         passer_by=0.1,
-        desnow_percent=(0, 700),
+        desnow_percent=(0, 450),
     ),
     "ground": Theme(
         open_water=0,

@@ -7,7 +7,7 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_training.cleaning.losses import contrast_lost, decibels, wanted
+from uw_restore_training.cleaning.losses import contrast_lost, decibels, harm, wanted
 from uw_restore_training.cleaning.model_file import export_cleaner, load_cleaner
 from uw_restore_training.cleaning.playback import Playback
 from uw_restore_training.cleaning.store import ClipStore
@@ -32,16 +32,20 @@ class CleanerTraining(Method[CleanerNetwork]):
 
     def losses(self, progress: Tensor) -> dict[str, Tensor]:
         settings, picture = self.recipe.cleaning, self._playback.choose(float(progress))
-        errors, contrasts = [], []
+        terms: dict[str, Tensor] = {}
         for _ in range(settings.frames):
             frames = self._playback.next()
             picture = self.student(frames.now, picture, frames.flow, frames.has_history, frames.snow)
             target = wanted(frames, settings.caution)
-            errors.append(decibels(picture, target, frames.precious, settings))
-            contrasts.append(settings.contrast * contrast_lost(picture[0], frames))
+            for name, term in (
+                ("decibels", decibels(picture, target, frames.precious, settings)),
+                ("contrast", settings.contrast * contrast_lost(picture[0], frames)),
+                ("harm", settings.harm * harm(picture, frames.now, target)),
+            ):
+                terms[name] = terms.get(name, 0) + term / settings.frames
         self._playback.remember(picture)
         self._shown = [frames.now, (picture[0].detach(), picture[1].detach()), target]
-        return {"decibels": torch.stack(errors).mean(), "contrast": torch.stack(contrasts).mean()}
+        return terms
 
     def state(self) -> dict[str, Tensor]:
         return {f"playback.{name}": tensor for name, tensor in self._playback.state().items()}
