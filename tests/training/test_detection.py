@@ -99,7 +99,8 @@ def test_the_parameter_file_of_a_restored_set_makes_its_very_images(data, tmp_pa
     Image.fromarray(np.tile(np.repeat(np.uint8([0, 255]), [16, 48]), (64, 1))).save(mask)
     settings = ["--model", "auto", "--strength", 0.8, "--clarity", 1, "--mask", mask]
     parameters = deployed_by(run(restore_dataset, data, tmp_path / "my $set", *settings))
-    assert parameters == {"model": "retinex", "strength": 0.8, "clarity": 1.0, "mask": str(mask)}
+    others = {"denoise": 0.0, "desnow": 0.0, "cleaner": "auto", "borders": True}
+    assert parameters == {"model": "retinex", "strength": 0.8, "clarity": 1.0, "mask": str(mask), **others}
     assert isinstance(parameters["clarity"], float)  # ROS refuses an integer.
     restored = Restorer(**parameters)(np.asarray(Image.open(data.parent / "images/val/1.png")))
     assert np.array_equal(Image.open(tmp_path / "my $set/images/val/1.png"), restored)
