@@ -164,7 +164,7 @@ class Cleaning(Section):
     layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
     layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
     precious: Weight = 3.0
-    contrast: Weight = 18.0
+    contrast: Weight = 32.0
     harm: Weight = 1.5
     caution: Share = 1.0
     frames: Count = 2

@@ -15,7 +15,7 @@ _OVERSHOOT = 0.1
 # The mean levels that snow adds, from where it begins to hide a faint rope to where it does.
 _THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
 _FLAKE_OVER_CLOUD = 4.0
-_IN_A_CLOUD = 4.0
+_IN_A_CLOUD = 0.6
 _UNSEEN = 9.0  # A squared error too small to count as harm.
 _WORST_PATCHES = 8
 
@@ -34,12 +34,13 @@ def wanted(frames: Frames, caution: float) -> Planes:
     return luma + mottle * stretch(caution * _thickness(frames) * openness, luma), chroma
 
 
-def decibels(picture: Planes, target: Planes, precious: Tensor, settings: Cleaning) -> Tensor:
+def decibels(picture: Planes, target: Planes, frames: Frames, settings: Cleaning) -> Tensor:
     """Error over whole frames, and over tiles, because restoring stretches flat places most."""
     luma, chroma = ((plane - good).square().sum(1, keepdim=True) for plane, good in zip(picture, target, strict=True))
-    weighted = (F.avg_pool2d(luma, 2) + chroma) * (1 + settings.precious * precious)
+    weighted = (F.avg_pool2d(luma, 2) + chroma) * (1 + settings.precious * frames.precious)
     tiles = F.avg_pool2d(weighted, 16).flatten(1) + settings.floor
-    return 10 * torch.lerp(tiles.mean(1).log10().mean(), tiles.log10().mean(), settings.tiles)
+    bels = torch.lerp(tiles.mean(1).log10(), tiles.log10().mean(1), settings.tiles)
+    return 10 * (bels * (2 - frames.snow.flatten())).mean()  # Without desnow, this term has the whole job.
 
 
 def harm(picture: Planes, now: Planes, target: Planes) -> Tensor:

@@ -3,6 +3,7 @@
 import base64
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,21 +16,21 @@ from uw_restore_core.backends import cleaner_file
 from uw_restore_core.backends.cleaner_file import FORMAT_VERSION, INPUT_NAME, METADATA_KEY, OUTPUT_NAME
 from uw_restore_core.errors import RestoreError
 from uw_restore_training.export import OPSET
-from uw_restore_training.networks.cleaner import Body, CleanerNetwork, Layers
+from uw_restore_training.networks.cleaner import Body, CleanerNetwork
 from uw_restore_training.recipe import Cleaning, Recipe
 
 _IR_VERSION = 8
 
 
 def export_cleaner(network: CleanerNetwork, recipe: Recipe, steps: int, path: Path) -> None:
-    sides = [1, network.stem.out_channels, "height", "width"]
+    sides: list[int | str] = [1, network.stem.out_channels, "height", "width"]
     ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, sides)] for name in (INPUT_NAME, OUTPUT_NAME)]
     weights = {name: tensor.cpu().numpy() for name, tensor in network.body.state_dict().items()}
     weights["twice"] = np.array([1, 1, 2, 2], np.float32)
     initializers = [numpy_helper.from_array(array, name) for name, array in weights.items()]
-    graph = helper.make_graph(_nodes(network.body), "cleaner", *ends, initializers)
+    graph = helper.make_graph(_nodes(network.body), "cleaner", ends[0], ends[1], initializers)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=_IR_VERSION)
-    trained = {
+    trained: dict[str, Any] = {
         "steps": steps,
         "data": recipe.cleaning.photos,
         "terms": recipe.cleaning.terms,
@@ -38,7 +39,7 @@ def export_cleaner(network: CleanerNetwork, recipe: Recipe, steps: int, path: Pa
         ),
     }
     del trained["recipe"]["cleaning"]["store"]  # A path on the machine that trained it.
-    facts = {"stem": _encoded(network.stem), "head": _encoded(network.head), "trained": trained}
+    facts: dict[str, Any] = {"stem": _encoded(network.stem), "head": _encoded(network.head), "trained": trained}
     facts = {"format": FORMAT_VERSION, "name": recipe.cleaning.name, **facts}
     helper.set_model_props(model, {METADATA_KEY: json.dumps(facts)})
     onnx.checker.check_model(model)
@@ -74,16 +75,16 @@ def _nodes(body: Body) -> list[onnx.NodeProto]:
     nodes: list[onnx.NodeProto] = []
     names = {module: name for name, module in body.named_modules()}
 
-    def node(operator: str, *inputs: str, **attributes: object) -> str:
+    def node(operator: str, *inputs: str, **attributes: Any) -> str:
         output = f"{operator.lower()}_{len(nodes)}"
         nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
         return output
 
-    def conv(layer: nn.Module, features: str) -> str:
+    def conv(layer: Any, features: str) -> str:
         geometry = {"kernel_shape": layer.kernel_size, "strides": layer.stride, "pads": layer.padding * 2}
         return node("Conv", features, f"{names[layer]}.weight", f"{names[layer]}.bias", **geometry)
 
-    def through(layers: Layers, features: str) -> str:
+    def through(layers: Any, features: str) -> str:
         for layer in layers:
             features = node("Relu", node("Add", features, conv(layer, features)))
         return features

@@ -38,7 +38,7 @@ class CleanerTraining(Method[CleanerNetwork]):
             picture = self.student(frames.now, picture, frames.flow, frames.has_history, frames.snow)
             target = wanted(frames, settings.caution)
             for name, term in (
-                ("decibels", decibels(picture, target, frames.precious, settings)),
+                ("decibels", decibels(picture, target, frames, settings)),
                 ("contrast", settings.contrast * contrast_lost(picture[0], frames)),
                 ("harm", settings.harm * harm(picture, frames.now, target)),
             ):
