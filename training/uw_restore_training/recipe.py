@@ -164,9 +164,9 @@ class Cleaning(Section):
     layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
     layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
     precious: Weight = 3.0
-    contrast: Weight = 32.0
+    contrast: Weight = 45.0
     harm: Weight = 1.5
-    caution: Share = 1.0
+    caution: Share = 0.6
     frames: Count = 2
     tiles: Share = 0.4
     floor: Annotated[float, Field(gt=0)] = 1.0

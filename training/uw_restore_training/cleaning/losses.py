@@ -15,7 +15,6 @@ _OVERSHOOT = 0.1
 # The mean levels that snow adds, from where it begins to hide a faint rope to where it does.
 _THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
 _FLAKE_OVER_CLOUD = 4.0
-_IN_A_CLOUD = 0.6
 _UNSEEN = 9.0  # A squared error too small to count as harm.
 _WORST_PATCHES = 8
 
@@ -54,14 +53,13 @@ def contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
     """The share of their contrast that precious things lose while snow is removed, by tile.
 
     The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
-    such a rope as much as a bright one, and most in a thick cloud.
+    such a rope as much as a bright one.
     """
     truth = F.avg_pool2d(frames.truth[0], 2)
     contrast = _local(truth)
     pattern = frames.precious * contrast
     lost = F.avg_pool2d((truth - F.avg_pool2d(luma, 2)) * _local(pattern), 32)
-    weight = frames.snow * (1 + _IN_A_CLOUD * _thickness(frames))
-    return (weight * (lost / (F.avg_pool2d(pattern * contrast, 32) + _FAINTEST)).clamp(min=-_OVERSHOOT)).mean()
+    return (frames.snow * (lost / (F.avg_pool2d(pattern * contrast, 32) + _FAINTEST)).clamp(min=-_OVERSHOOT)).mean()
 
 
 def _thickness(frames: Frames) -> Tensor:
