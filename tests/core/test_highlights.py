@@ -55,6 +55,10 @@ def test_the_identity_survives_for_every_bright_colour():
     assert np.allclose(rolled(raw, raw), raw, atol=1e-2)
 
 
+def test_clipped_white_is_white_whatever_the_correction_made_of_it():
+    assert np.allclose(rolled([255, 255, 255], [[190, 170, 160], [400, 210, 200]]), 255)
+
+
 def test_a_lamps_clipped_rim_is_not_pink():
     assert np.ptp(rolled([200, 255, 255], [330, 215, 205])) < 1
 
