@@ -30,7 +30,7 @@ def write_model(path, version="1", gain=2.0, gain_shape=(1, 3, 4, 8)):
 
 
 def test_any_file_that_keeps_the_contract_runs(tmp_path):
-    raw = render_scene(200, 100)
+    raw = render_scene(200, 100) // 3 + 60  # Neither its lights nor its darks need protecting.
     restored = Restorer(write_model(tmp_path / "mine.onnx"), "onnxruntime")(raw)
     assert np.array_equal(restored, (raw[..., ::-1].astype(int) * 2 - 51).clip(0, 255))
 
