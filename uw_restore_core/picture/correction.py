@@ -82,6 +82,8 @@ class Correction:
     def resampled(self, size: tuple[int, int]) -> "Correction":
         if size == self.map_size:
             return self
+        if self.map_size == (1, 1):  # OpenCV 4.5 takes a single cell for a column of three numbers.
+            return Correction(self.matrix, *(np.tile(part, (size[1], size[0], 1)) for part in (self.gain, self.offset)))
         return Correction(self.matrix, cv2.resize(self.gain, size), cv2.resize(self.offset, size))
 
     def placed(self, left: float, top: float, right: float, bottom: float) -> "Correction":
