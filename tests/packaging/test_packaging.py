@@ -19,6 +19,7 @@ from uw_restore_core.media.reef import render_scene
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("uw_restore_core", "uw_restore_tools", "uw_restore_ros", "training/uw_restore_training")
+C_SOURCES = (".c", ".h")
 LEFTOVERS = ("__pycache__", "*.so", "*.egg-info")
 CLEAN = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
@@ -107,7 +108,7 @@ def test_a_source_archive_installs_every_file_and_restores(source, tmp_path):
     site = tmp_path / "site"
     pip_install(archive, site)
     for package in map(source.joinpath, PACKAGES):
-        shipped = [path.relative_to(package.parent) for path in package.rglob("*.*") if path.suffix != ".c"]
+        shipped = [path.relative_to(package.parent) for path in package.rglob("*.*") if path.suffix not in C_SOURCES]
         assert [path for path in shipped if not (site / path).exists()] == []
     assert {path.name for path in (site / "bin").iterdir()} == {"uw-restore", "uw-restore-train", "enhance_node"}
     assert "without its C kernel" not in enhance(site / "bin/uw-restore", tmp_path, site)
