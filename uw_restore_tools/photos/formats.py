@@ -60,7 +60,12 @@ def open_picture(file: BinaryIO) -> Image.Image:
     if file.read(8).startswith(_HEIF_BRANDS):
         heif()
     Image.init()
-    return Image.open(file, formats=[name for name in _READ_BY_PILLOW if name in Image.OPEN])
+    file.seek(0)
+    start, openers = file.read(16), {name: Image.OPEN[name][1] for name in _READ_BY_PILLOW if name in Image.OPEN}
+    # Asked first, since Ultralytics replaces Image.open with one that meets any other file by installing a package.
+    if not (formats := [name for name, accepts in openers.items() if accepts is None or accepts(start)]):
+        raise Image.UnidentifiedImageError("cannot identify image file")
+    return Image.open(file, formats=formats)
 
 
 @functools.cache

@@ -49,7 +49,7 @@ def _look(picture: Array, grid: Array) -> Array:
 
 def _photo(dice: Dice, photos: Sequence[Array], side: int) -> Array:
     """A photo, turned and shrunk, which makes its detail as dense as a reef's."""
-    photo = np.rot90(photos[int(dice.integers(len(photos)))], int(dice.integers(4))).astype(np.float32) / 255
+    photo: Array = np.rot90(photos[int(dice.integers(len(photos)))], int(dice.integers(4))).astype(np.float32) / 255
     size = int(dice.log_uniform(0.3, 1) * PHOTO_SIDE)
     photo = cv2.resize(photo, (size, size), interpolation=cv2.INTER_AREA)
     spare = max(side - size, 0)
