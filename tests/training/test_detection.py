@@ -260,7 +260,8 @@ def test_compare_detector_sees_what_restoration_changes(ultralytics, data, tmp_p
     assert [(row["strength"], row["boxes_won"]) for row in report["results"]] == [(0, 0), (0.4, 0), (1, 20)]
     assert [row["mAP50-95"]["value"] for row in report["results"]] == pytest.approx([0, 0, 0.995])
     assert "Restore at strength 1" in text
-    assert deployed_by(text) == {"model": "retinex", "strength": 1.0, "clarity": 0.0, "mask": ""}
+    others = {"denoise": 0.0, "desnow": 0.0, "cleaner": "auto", "borders": True}
+    assert deployed_by(text) == {"model": "retinex", "strength": 1.0, "clarity": 0.0, "mask": "", **others}
     assert Image.open(tmp_path / "out/boxes.png").width == 1120
     assert contents(data.parent) == before
     with pytest.raises(RestoreError, match="--overwrite"):
