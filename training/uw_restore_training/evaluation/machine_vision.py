@@ -46,8 +46,8 @@ def tags_found(
         top, left = (round(random.uniform(0.15, 0.85) * (side - len(tag))) for side in frame.shape[:2])
         place = frame[top : top + len(tag), left : left + len(tag)]
         place[:] = cv2.GaussianBlur(place, (0, 0), len(tag) / 4) + contrast * (tag[..., None] - 127.5)
-        seen, width = cv2.GaussianBlur(frame, (0, 0), 0.7), frame.shape[1] - length + 1
-        clip = [with_noise(seen[:, step : step + width], noise, random) for step in range(length)]
+        blurred, width = cv2.GaussianBlur(frame, (0, 0), 0.7), frame.shape[1] - length + 1
+        clip = [with_noise(blurred[:, step : step + width], noise, random) for step in range(length)]
         _, seen, _ = detector.detectMarkers(grey(show_clip(clip)))
         found += seen is not None and number in seen
     return found
