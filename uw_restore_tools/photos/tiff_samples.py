@@ -48,7 +48,12 @@ def decode(stored: bytes, tags: Mapping[int, Any]) -> tuple[Array, Array | None,
     colours = 3 if tags.get(_Tag.PhotometricInterpretation) == _RGB else 1
     if not colours <= channels <= _MOST_CHANNELS:
         raise ValueError(f"it has {channels} channels")
-    samples = _samples(stored, tags)
+    import tifffile
+
+    try:
+        samples = _samples(stored, tags)
+    except tifffile.TiffFileError as error:  # In older releases it is no ValueError.
+        raise ValueError(error) from error
     if bits > 8:
         samples = to_full_range(samples, bits)
     white = np.iinfo(samples.dtype).max
