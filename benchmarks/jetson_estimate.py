@@ -40,9 +40,9 @@ MEMORY_EFFICIENCY = 0.7
 LAUNCH_SECONDS = 3e-6
 CPU_COPY_BYTES_PER_SECOND = 6e9
 STEADYING_SECONDS = 1e-3
-FLOW_SECONDS = 8e-3  # On the CPU, at 1080p: a little over twice what two EPYC cores take.
+FLOW_SECONDS = 6e-3  # The CPU's part, at 1080p: about twice what an EPYC core takes.
 APPLY_OPERATIONS_PER_PIXEL = 250
-WARP_OPERATIONS_PER_SAMPLE = 120
+WARP_OPERATIONS_PER_PIXEL = 350
 
 BUDGET_SECONDS = 1 / 30 / 2
 
@@ -119,21 +119,23 @@ def frame_seconds(pixels: int, module: Module) -> float:
 
 
 def cleaning_kernels(cleaner: Cleaner, fuse: bool, width: int = 1920, height: int = 1088) -> list[Kernel]:
-    """The body's, and the five of our own around it. Planes are floats."""
+    """The body's, and our own around it. Planes are floats."""
     body = deployed_body(cleaner, "fp16")
     for side, length in zip(body.graph.input[0].type.tensor_type.shape.dim[2:], (height, width), strict=True):
         side.dim_value = length // 4
     del body.graph.value_info[:]
     body.graph.output[0].type.CopyFrom(body.graph.input[0].type)
     samples, features = 1.5 * width * height, cleaner.width * width * height / 16
-    warp = WARP_OPERATIONS_PER_SAMPLE * samples
+    pixels, answer = width * height, 4 * HEAD_OUTPUTS * width * height / 16
     return [
         Kernel(fp32_operations=20 * samples, traffic=6 * samples),
-        Kernel(fp32_operations=2 * samples, traffic=4 * samples),
-        Kernel(fp32_operations=warp + 2 * STEM_INPUTS * features, traffic=12 * samples + 4 * features),
+        Kernel(fp32_operations=10 * samples, traffic=4 * (samples + pixels)),
+        *(Kernel(fp32_operations=50 * guesses * pixels, traffic=8 * guesses * pixels) for guesses in (3, 1)),
+        Kernel(fp32_operations=WARP_OPERATIONS_PER_PIXEL * pixels, traffic=8 * samples),
+        Kernel(fp32_operations=150 * pixels + 2 * STEM_INPUTS * features, traffic=8 * samples + 4 * features),
         *count_kernels(onnx.shape_inference.infer_shapes(body, data_prop=True).graph, fuse),
-        Kernel(fp32_operations=30 * samples + 2 * HEAD_OUTPUTS * features, traffic=20 * samples + 4 * features),
-        Kernel(fp32_operations=60 * samples, traffic=16 * samples),
+        Kernel(fp32_operations=80 * pixels + 2 * HEAD_OUTPUTS * features, traffic=12 * samples + 4 * features + answer),
+        *[Kernel(fp32_operations=80 * samples, traffic=8 * samples + answer / 3)] * 3,
     ]
 
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from uw_restore_core.backends.cleaner_file import Cleaner
+from uw_restore_core.backends.cleaner_file import HEAD_OUTPUTS, STEM_INPUTS, Cleaner
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.planes import BT601, BT709, Planes
 from uw_restore_core.rendering.cleaning import bases_of
@@ -24,8 +24,11 @@ CASES = [
 
 def random_cleaner(features, scale=1.0):
     random = np.random.default_rng(features)
-    stem, head = random.normal(0, 0.12, (features, 57)), random.normal(0, 0.8 / features**0.5, (72, features + 1))
-    head[:24] *= 0.3
+    stem = random.normal(0, 0.2, (features, STEM_INPUTS + 1))
+    head = random.normal(0, 0.8 / features**0.5, (HEAD_OUTPUTS, features + 1))
+    # As in a trained cleaner, the gate is not so steep that a hundredth of a level flips it.
+    head[2:4] *= 0.1
+    head[4, -1] -= 4
     return Cleaner("random", b"", (scale * stem).astype("f4"), (scale * head).astype("f4"))
 
 
@@ -55,17 +58,33 @@ def clean(cleaning, clip, denoise, most_flow=5.0):
     """Each frame's samples, in 8-bit levels."""
     random, grade, results = np.random.default_rng(1), Grade(Correction.from_matrix(IDENTITY_MATRIX)), []
     for number, frame in enumerate(clip):
-        eighths = cleaning.split(frame)
-        flow = random.uniform(-1, 1, (2, *eighths.shape[1:]))
+        overview = cleaning.split(frame)
+        flow = random.uniform(-1, 1, (2, *overview.shape[1:]))
         if number == 2:  # Smooth, as real flow mostly is.
             flow = flow / 50 + 0.45
-        cleaning.prepare(bases_of(eighths), (most_flow * flow).astype("f4") if number else None, desnow=0.7)
+        cleaning.prepare(bases_of(overview), (most_flow * flow).astype("f4") if number else None, desnow=0.7)
         cleaning.run_body()
         cleaning.blend()
         restored = cleaning.correct(frame, grade, denoise)
         assert type(restored) is type(frame) and (restored.shape, restored.dtype) == (frame.shape, frame.dtype)
         results.append(restored.i420() if isinstance(frame, Planes) else restored / (np.iinfo(frame.dtype).max / 255))
     return np.array(results, float)
+
+
+def compared(cleaning, clip):
+    """A second frame's overview, and its moments at offsets that change in part, and reach past every edge."""
+    clean(cleaning, clip[:1], 1.0)
+    overview = cleaning.split(clip[1])
+    offsets = np.random.default_rng(2).integers(-20, 21, (2, *overview.shape[1:]), np.int32)
+    guesses = np.stack([offsets, offsets * 1000, offsets.clip(-9, 9), offsets.clip(-15, 15)])
+    return overview, np.concatenate([cleaning.compare(part) for part in np.split(guesses, [3])])
+
+
+def assert_same_comparison(ours, theirs):
+    assert np.abs(ours[0] - theirs[0]).max() < 0.1
+    errors = np.abs(ours[1] - theirs[1])
+    assert errors[:, :3].max() < 0.1
+    assert np.all(errors[:, 3:] < 0.1 + 0.005 * np.abs(theirs[1][:, 3:]).max(1, keepdims=True))
 
 
 def assert_alike(ours, theirs):

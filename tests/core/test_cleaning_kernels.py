@@ -14,7 +14,16 @@ from uw_restore_core.rendering.fixed_layers import fixed_network, read_body
 from uw_restore_core.rendering.fused_cleaning import FusedCleaning
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
-from ..cleaning_cases import CASES, assert_alike, clean, copy_body, frames, random_cleaner
+from ..cleaning_cases import (
+    CASES,
+    assert_alike,
+    assert_same_comparison,
+    clean,
+    compared,
+    copy_body,
+    frames,
+    random_cleaner,
+)
 
 
 @pytest.mark.parametrize(("size", "kind", "features", "denoise"), CASES)
@@ -22,6 +31,13 @@ def test_every_size_and_kind_of_frame_is_cleaned_as_defined(kernels, size, kind,
     cleaner, clip = random_cleaner(features), frames(*size, kind)
     ours = clean(FusedCleaning(fixed_network(cleaner, []), *size), clip, denoise)
     assert_alike(ours, clean(PlainCleaning(cleaner, copy_body), clip, denoise))
+
+
+@pytest.mark.parametrize("size", [(20, 20), (301, 70)])
+def test_blocks_are_compared_as_defined(kernels, size):
+    cleaner, clip = random_cleaner(16), frames(*size, "rgb")
+    ours = compared(FusedCleaning(fixed_network(cleaner, []), *size), clip)
+    assert_same_comparison(ours, compared(PlainCleaning(cleaner, copy_body), clip))
 
 
 @pytest.mark.parametrize("name", SHIPPED_CLEANERS)

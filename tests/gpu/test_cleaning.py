@@ -13,7 +13,16 @@ from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
-from ..cleaning_cases import CASES, assert_alike, clean, copy_body, frames, random_cleaner
+from ..cleaning_cases import (
+    CASES,
+    assert_alike,
+    assert_same_comparison,
+    clean,
+    compared,
+    copy_body,
+    frames,
+    random_cleaner,
+)
 
 gpu_device = pytest.importorskip("uw_restore_core.gpu.device", reason="needs cuda-bindings (the rtx extra)")
 gpu_cleaning = pytest.importorskip("uw_restore_core.gpu.cleaning")
@@ -44,6 +53,12 @@ def test_every_size_and_kind_of_frame_is_cleaned_as_defined(device, size, kind, 
     cleaner, clip = random_cleaner(features), frames(*size, kind)
     ours = clean(gpu_cleaning.GpuCleaning(device, cleaner, bind_copy, *size), clip, denoise)
     assert_alike(ours, clean(PlainCleaning(cleaner, copy_body), clip, denoise))
+
+
+def test_blocks_are_compared_as_defined(device):
+    cleaner, clip = random_cleaner(16), frames(301, 70, "rgb")
+    ours = compared(gpu_cleaning.GpuCleaning(device, cleaner, bind_copy, 301, 70), clip)
+    assert_same_comparison(ours, compared(PlainCleaning(cleaner, copy_body), clip))
 
 
 @pytest.mark.parametrize(("integrated", "crossings"), [(False, 1), (True, 0)], ids=["card", "jetson"])

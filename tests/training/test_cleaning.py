@@ -11,14 +11,16 @@ from uw_restore_core import RestoreError
 from uw_restore_core.backends.cleaner_file import cleaner_path
 from uw_restore_core.media.reef import render_scene
 from uw_restore_training import loop
-from uw_restore_training.cleaning import losses
+from uw_restore_training.cleaning.camera import as_bytes
 from uw_restore_training.cleaning.dice import SIDE, Dice
+from uw_restore_training.cleaning.losses import Judge
 from uw_restore_training.cleaning.model_file import load_cleaner
-from uw_restore_training.cleaning.playback import Frames
+from uw_restore_training.cleaning.playback import Frames, Play
 from uw_restore_training.cleaning.synthesis import synthesise
 from uw_restore_training.cleaning.themes import THEMES, Theme
-from uw_restore_training.networks.cleaner import _Binomial
-from uw_restore_training.recipe import Clips, load_recipe
+from uw_restore_training.evaluation.close_up import by_cleaner
+from uw_restore_training.networks.cleaner import filtered, planes, to_rgb
+from uw_restore_training.recipe import MOST_OF_A_THEME, Cleaning, Clips, load_recipe
 from uw_restore_training.stepper import Stepper
 
 
@@ -31,7 +33,10 @@ def photos(tmp_path_factory):
 
 
 def miniature(photos, *overrides):
-    few = ["cleaning.clips={mixed: 1, ropes: 1, ground: 1}", f"cleaning.store={photos / 'clips'}"]
+    few = [
+        "cleaning.clips={mixed: 1, ropes: 1, ground: 1, flurry: 1, reef: 1, current: 1}",
+        f"cleaning.store={photos / 'clips'}",
+    ]
     return load_recipe("cleaner_cpu", [*few, "data.batch_size=1", "optimiser.steps=4", *overrides])
 
 
@@ -86,8 +91,34 @@ def test_the_exported_graph_is_the_body(name):
     assert np.allclose(refined, network.body(features).detach(), atol=1e-3)
 
 
-def test_the_blurs_gradient_is_right():
-    assert torch.autograd.gradcheck(_Binomial.apply, torch.rand(1, 1, 4, 5, dtype=torch.double, requires_grad=True))
+@pytest.mark.parametrize(("name", "desnow"), [("cpu", 0), ("cpu", 1), ("gpu", 1)])
+@torch.no_grad()
+def test_the_runtime_cleans_as_training_does(photos, monkeypatch, name, desnow):
+    monkeypatch.setattr("uw_restore_training.cleaning.playback._LANES_PER_SAMPLE", 1)
+    monkeypatch.setattr("uw_restore_core.rendering.fused.library", lambda: None)  # The definition, without rounding.
+    playback, network = loop.build_method(miniature(photos), photos)._playback, load_cleaner(name)
+    number = list(THEMES).index("flurry") * MOST_OF_A_THEME
+    frames = np.ascontiguousarray(playback._store[number]["received"][1:6].permute(0, 2, 3, 1))
+    torch.manual_seed(0)
+    for step, deployed in enumerate(by_cleaner(name, "onnxruntime")(frames, desnow, np.eye(3, 4))):
+        playback._plays[:] = torch.tensor(Play(number, 0, step, 1, 5, 100 * desnow, step == 0, True))
+        batch = playback.next(progress=1)
+        cleaned = filtered(batch.now, batch.past, network(batch.measures), batch.snow)
+        playback.remember(cleaned)
+        trained = as_bytes(to_rgb(*cleaned.picture)[0].permute(1, 2, 0).numpy()).astype(int)
+        assert np.abs(deployed - trained).mean() < 0.02
+    assert np.abs(frames[-1] - trained).mean() > 0.5
+
+
+@pytest.mark.parametrize("orientation", range(8))
+def test_a_turned_clip_keeps_its_truth_in_place(photos, orientation):
+    playback = loop.build_method(miniature(photos), photos)._playback
+    clip = synthesise(Dice(0, 0), playback._store._photos, THEMES["mixed"])
+    playback._plays[:] = torch.tensor(Play(0, orientation, 2, 1, 5, 100, False, True))
+    truth = planes(torch.from_numpy(clip.clean[3:4]).permute(0, 3, 1, 2))
+    turned = [plane.flip([axis for axis in (-1, -2) if orientation & -axis]) for plane in truth]
+    expected = tuple(plane.mT if orientation & 4 else plane for plane in turned)
+    torch.testing.assert_close(playback.next(progress=1).truth, expected, atol=0.15, rtol=0)
 
 
 def rope_in(flakes):
@@ -95,19 +126,19 @@ def rope_in(flakes):
     luma[..., 76:80] += 12
     precious[..., 38:40] = 1
     chroma, one = torch.zeros(1, 2, SIDE // 2, SIDE // 2), torch.ones(1, 1, 1, 1)
-    return Frames((luma + flakes, chroma), one, one, one, (luma, chroma), flakes, precious)
+    return Frames((luma + flakes, chroma), (luma, chroma), (luma, chroma), one, one, one, flakes, precious)
 
 
 def test_contrast_is_lost_by_erasing_a_rope_and_not_by_a_veil():
-    frames = rope_in(torch.zeros(1, 1, SIDE, SIDE))
-    luma = frames.truth[0]
-    assert losses.contrast_lost(luma + 9, frames) == pytest.approx(0, abs=1e-3)
-    assert losses.contrast_lost(luma.clamp(max=30), frames) == pytest.approx(1 / 3, abs=0.08)  # 3 tiles of 9
+    batch = rope_in(torch.zeros(1, 1, SIDE, SIDE))
+    (luma, chroma), judge = batch.truth, Judge(batch, Cleaning(contrast=1))
+    assert judge((luma + 9, chroma))["contrast"] == pytest.approx(0, abs=1e-3)
+    assert judge((luma.clamp(max=30), chroma))["contrast"] == pytest.approx(1 / 3, abs=0.08)  # 3 tiles of 9
 
 
 def test_only_a_thick_cloud_keeps_its_mottle_and_it_loses_its_veil():
     grain = torch.rand(1, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
     sparse, thick = rope_in(80.0 * (grain > 0.99)), rope_in(24 * grain)
-    assert torch.equal(losses.wanted(sparse, caution=1)[0], sparse.truth[0])
-    left = losses.wanted(thick, caution=1)[0] - thick.truth[0]
+    assert torch.equal(Judge(sparse, Cleaning(caution=1)).target[0], sparse.truth[0])
+    left = Judge(thick, Cleaning(caution=1)).target[0] - thick.truth[0]
     assert left.std() > 2 and left.mean().abs() < 0.1

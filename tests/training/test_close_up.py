@@ -5,15 +5,12 @@ import av
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from uw_restore_core import RestoreError
 from uw_restore_core.media.reef import render_scene
 from uw_restore_training.cleaning.camera import as_bytes
-from uw_restore_training.cleaning.model_file import load_cleaner
-from uw_restore_training.evaluation.close_up import CloseUpTests, by_cleaner, not_cleaned
-from uw_restore_training.networks.cleaner import find_flow, flow_view, planes, to_rgb
+from uw_restore_training.evaluation.close_up import CloseUpTests, not_cleaned
 
 
 def write_video(path, frames):
@@ -59,7 +56,7 @@ def test_the_command_scores_a_cleaner_beside_a_filter_with_crops_at_full_size(co
     command("evaluate", "--close-up", folder, "--output", tmp_path)
     raw, cleaned, filtered = json.loads((tmp_path / "close_up.json").read_text())["subjects"].values()
     assert min(cleaned["noise_raw"], filtered["noise_raw"]) > raw["noise_raw"] + 1
-    assert cleaned["snow"] > raw["snow"] + 1 and cleaned["snow_left"] < raw["snow_left"] == 1
+    assert cleaned["snow"] > raw["snow"] + 3 and cleaned["snow_left"] < 0.2
     assert cleaned["ropes"] > 0.8 and cleaned["animals_kept"] > 0.85
     assert Image.open(tmp_path / "close_up/ropes.png").width >= 3 * 512
 
@@ -71,22 +68,3 @@ def test_missing_and_short_footage_is_named(folder, tmp_path):
         shutil.copy(folder / "floor.mp4", tmp_path / name)
     with pytest.raises(RestoreError, match=r"snow\.mp4 is too short"):
         CloseUpTests(tmp_path)
-
-
-@pytest.mark.parametrize("desnow", [0.0, 1.0])
-@pytest.mark.parametrize("name", ["cpu", "gpu"])
-@torch.no_grad()
-def test_the_runtime_cleans_as_training_does(name, desnow):
-    scene, random = render_scene(320, 192), np.random.default_rng(0)
-    frames = as_bytes(
-        np.stack([scene[:, 2 * step :][:, :288] for step in range(4)]) + random.normal(0, 3, (4, 192, 288, 3))
-    )
-    deployed = by_cleaner(name, "onnxruntime")(frames, desnow, np.eye(3, 4))
-    network, picture = load_cleaner(name), None
-    for step, frame in enumerate(frames):
-        now = planes(torch.from_numpy(frame).permute(2, 0, 1)[None].float())
-        flow = torch.from_numpy(find_flow(flow_view(frame), flow_view(frames[max(step - 1, 0)])))[None]
-        flags = (torch.full((1, 1, 1, 1), float(value)) for value in (step > 0, desnow))
-        picture = network(now, picture or now, flow, *flags)
-        trained = as_bytes(to_rgb(*picture)[0].permute(1, 2, 0).numpy()).astype(int)
-        assert np.abs(deployed[step] - trained).mean() < 0.1 and np.abs(frame - trained).mean() > 1

@@ -95,7 +95,7 @@ def test_the_command_sets_ours_beside_raw_and_clahe_and_says_what_it_left_out(co
     scores = json.loads((tmp_path / "report/robot.json").read_text())["subjects"]
     assert list(scores) == ["raw", "CLAHE", "clarity 1", "clarity 1, denoise 1"]
     assert scores["clarity 1"]["tags_of_150"] > scores["raw"]["tags_of_150"]
-    assert scores["clarity 1, denoise 1"] != scores["clarity 1"]
+    assert scores["clarity 1, denoise 1"]["noisy_tags_of_150"] > scores["clarity 1"]["noisy_tags_of_150"]
     assert (tmp_path / "report/robot/deep.jpg").is_file()
     with pytest.raises(RestoreError, match="holds none of the folders"):
         command("evaluate", "--robot", tmp_path / "report")

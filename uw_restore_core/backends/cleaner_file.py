@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 SHIPPED_CLEANERS = ("cpu", "gpu")
 METADATA_KEY = "uw_restore_cleaner"
 INPUT_NAME, OUTPUT_NAME = "features", "refined"
-STEM_INPUTS, HEAD_OUTPUTS = 56, 72
+STEM_INPUTS, HEAD_OUTPUTS = 32, 31
 WIDTHS = range(8, 129, 8)
 
 _REMEDY = f"Use auto, {', '.join(SHIPPED_CLEANERS)}, or a cleaner written by `uw-restore-train`."

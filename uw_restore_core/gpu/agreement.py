@@ -16,7 +16,7 @@ from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.picture.guards import guard
 from uw_restore_core.planes import Frame
 from uw_restore_core.rendering import plain
-from uw_restore_core.rendering.cleaning import Cleaning, FlowFinder, bases_of
+from uw_restore_core.rendering.cleaning import Cleaning, Tracker, bases_of
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
@@ -61,15 +61,14 @@ def measure_cleaning(cleaner: Cleaner, cleaning: Cleaning) -> dict[str, float]:
     reference = PlainCleaning(cleaner, functools.partial(run_body, open_body(cleaner)))
     grade, random, scores = Grade(Correction.from_matrix(IDENTITY_MATRIX)), np.random.default_rng(0), {}
     for name, scene in trial_frames(*CLEANING_TRIAL_SIZE).items():
-        find_flow = FlowFinder()
+        trackers = {each: Tracker(each) for each in (reference, cleaning)}
         for step in range(3):
             flakes = cv2.blur(900.0 * (random.random(scene.shape[:2]) < 0.002), (3, 3))[..., None]
             noisy = np.roll(scene, 3 * step, axis=1) + flakes + random.normal(0, 4, scene.shape)
             frame = noisy.clip(0, 255).astype(np.uint8).astype(np.uint16) * 257
-            eighths = [each.split(frame) for each in (reference, cleaning)]
-            flow = find_flow(eighths[0][0], continues=True)
-            for each, view in zip((reference, cleaning), eighths, strict=True):
-                each.prepare(bases_of(view), flow, desnow=1.0)
+            for each, track in trackers.items():
+                overview = each.split(frame)
+                each.prepare(bases_of(overview), track(overview, continues=True), desnow=1.0)
                 each.run_body()
                 each.blend()
         ours, theirs = (np.asarray(each.correct(frame, grade, denoise=1.0)) for each in (cleaning, reference))

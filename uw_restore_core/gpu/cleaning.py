@@ -1,16 +1,17 @@
-"""Cleaning on the GPU, where the past stays. Only an eighth-size view comes down, for the CPU to find the flow in."""
+"""Cleaning on the GPU, where the past stays. Only small maps come down, for the CPU to find the flow in."""
 
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from uw_restore_core.backends.cleaner_file import INPUT_NAME, OUTPUT_NAME, Cleaner
+from uw_restore_core.backends.cleaner_file import HEAD_OUTPUTS, INPUT_NAME, OUTPUT_NAME, Cleaner
 from uw_restore_core.frames import Array
 from uw_restore_core.gpu.canvas import Canvas
 from uw_restore_core.gpu.device import Buffer, Device
 from uw_restore_core.gpu.engine import Shapes
 from uw_restore_core.planes import Frame
 from uw_restore_core.rendering.cleaning import padded_size
+from uw_restore_core.rendering.flow import BLOCK, MOMENTS, MOST_GUESSES
 from uw_restore_core.rendering.grade import Grade
 
 LARGEST_SIZE = (4096, 3072)
@@ -37,12 +38,15 @@ class GpuCleaning:
         job = self._job = self._canvas.job
         width, height = job.padded_width, job.padded_height = padded_size(width, height)
         job.features, self._pixels = cleaner.width, width * height
-        job.now, job.change, job.history = (device.memory(4 * self._pixels * 3 // 2) for _ in range(3))
-        job.body_in, job.body_out = (device.memory(4 * cleaner.width * self._pixels // 16) for _ in range(2))
+        job.now, job.past, job.mixed = (device.memory(4 * self._pixels * 3 // 2) for _ in range(3))
+        job.body_in, job.body_out, job.answer, job.variance = (
+            device.memory(4 * maps * self._pixels // 16) for maps in (cleaner.width, cleaner.width, HEAD_OUTPUTS, 1)
+        )
 
         self._shared: dict[str, tuple[Buffer, Array]] = {}
-        eighth = height // 8, width // 8
-        shapes = {"eighths": (4, *eighth), "flow": (2, *eighth), "bases": (3, height // 32, width // 32)}
+        maps = {"overview": (5, BLOCK), "bases": (3, 32)}
+        maps |= {"flow": (2 * MOST_GUESSES, BLOCK), "moments": (MOMENTS * MOST_GUESSES, BLOCK)}
+        shapes = {name: (count, height // side, width // side) for name, (count, side) in maps.items()}
         for name, shape in (shapes | {"stem": cleaner.stem.shape, "head": cleaner.head.shape}).items():
             buffer = device.buffer(4 * int(np.prod(shape)))
             self._shared[name] = buffer, buffer.host.view(np.float32).reshape(shape)
@@ -55,26 +59,30 @@ class GpuCleaning:
     def split(self, frame: Frame) -> Array:
         self._canvas.upload(frame)
         self._canvas.run("split", self._pixels // 4)
-        self._canvas.run("average", self._pixels // 64)
-        buffer, eighths = self._shared["eighths"]
-        buffer.download()
-        self._device.synchronize()
-        self._job.has_colour = bool(eighths[3].any())
-        return eighths[:3].copy()
+        self._canvas.run("survey", self._pixels // BLOCK**2)
+        return self._fetch("overview", 5)
+
+    def compare(self, offsets: Array) -> Array:
+        self._job.guesses = len(offsets)
+        self._send("flow", offsets.reshape(-1, *offsets.shape[2:]))
+        self._canvas.run("compare", len(offsets) * self._pixels // BLOCK**2)
+        return self._fetch("moments", len(offsets) * MOMENTS).reshape(-1, MOMENTS, *offsets.shape[2:])
 
     def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
         self._job.has_history, self._job.desnow = flow is not None, desnow
         self._send("bases", bases)
         if flow is not None:
             self._send("flow", flow)
+        self._canvas.run("align", self._pixels * 3 // 2)
         self._canvas.run("stem", self._pixels // 16)
 
     def run_body(self) -> None:
         self._run_body()
 
     def blend(self) -> None:
-        self._canvas.run("head", self._pixels // 16)
-        self._canvas.run("soften", self._pixels * 3 // 2)
+        self._canvas.run("mix", self._pixels // 16)
+        for self._job.stage in range(3):
+            self._canvas.run("smooth", self._pixels * 3 // 2)
 
     def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
         self._job.denoise = denoise
@@ -85,5 +93,11 @@ class GpuCleaning:
 
     def _send(self, name: str, values: Array) -> None:
         buffer, host = self._shared[name]
-        host[:] = values
-        buffer.upload()
+        host[: len(values)] = values
+        buffer.upload(slice(0, 4 * values.size))
+
+    def _fetch(self, name: str, maps: int) -> Array:
+        buffer, host = self._shared[name]
+        buffer.download(slice(0, host[:maps].nbytes))
+        self._device.synchronize()
+        return host[:maps].copy()

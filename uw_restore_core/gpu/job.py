@@ -5,15 +5,15 @@ from ctypes import c_float, c_int, c_void_p
 from pathlib import Path
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
-KERNELS = ("split", "average", "stem", "head", "soften", "correct")
+KERNELS = ("split", "survey", "compare", "align", "stem", "mix", "smooth", "correct")
 RGB_8, RGB_16, I420 = range(3)
 
 
 class Job(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("frame", "restored", "grade", "now", "change", "history", "eighths")),
-        *((name, c_void_p) for name in ("body_in", "body_out", "bases", "flow", "stem", "head")),
+        *((name, c_void_p) for name in ("frame", "restored", "grade", "now", "past", "mixed", "variance", "answer")),
+        *((name, c_void_p) for name in ("overview", "moments", "body_in", "body_out", "bases", "flow", "stem", "head")),
         *((name, c_int) for name in ("kind", "width", "height", "full_range", "map_width", "map_height")),
-        *((name, c_int) for name in ("padded_width", "padded_height", "features", "has_history", "has_colour")),
+        *((name, c_int) for name in ("padded_width", "padded_height", "features", "has_history", "guesses", "stage")),
         *((name, c_float) for name in ("red_share", "blue_share", "denoise", "desnow")),
     )

@@ -1,4 +1,4 @@
-// The passes that touch a full-size frame. rendering/plain.py and plain_cleaning.py define them.
+// The passes that touch a full-size frame. rendering/plain*.py define them.
 //
 // They are kernels rather than TensorRT layers because TensorRT must widen 8-bit data to floats before any layer
 // reads it, and writes out every step between. NVRTC compiles this file at start-up.
@@ -10,11 +10,11 @@ struct Job {
     const unsigned char *frame;
     unsigned char *restored;
     const float *grade;  // The matrix, the three leads, the gain and the offset.
-    // The head leaves the mixed frame in `now`, how much to soften it in `change`, and the residual in `history`.
-    float *now, *change, *history, *eighths, *body_in;
+    // Once they are mixed, `now` and `past` take turns to hold the stages of smoothing. The result is in `now`.
+    float *now, *past, *mixed, *variance, *answer, *overview, *moments, *body_in;
     const float *body_out, *bases, *flow, *stem, *head;
     int kind, width, height, full_range, map_width, map_height;
-    int padded_width, padded_height, features, has_history, has_colour;
+    int padded_width, padded_height, features, has_history, guesses, stage;
     float red_share, blue_share, denoise, desnow;
 };
 
@@ -113,37 +113,118 @@ KERNEL(split) {
     for (int c = 1; c < 3; c++) job.now[plane_start(width, height, c) + THREAD] = chroma[c];
 }
 
-// One thread for each 8x8 pixels. A fourth plane says whether they have any colour.
-KERNEL(average) {
-    const int across = job.padded_width / 8, count = across * (job.padded_height / 8);
-    if (THREAD >= count) return;
-    float colour = 0;
-    for (int c = 0; c < 3; c++) {
-        const int side = c ? 4 : 8;
-        const float *block = job.now + plane_start(job.padded_width, job.padded_height, c) +
-                             ((long long)(THREAD / across) * side * across + THREAD % across) * side;
-        float sum = 0;
-        for (int i = 0; i < side * side; i++) {
-            float level = block[i / side * side * across + i % side];
-            sum += level, colour += c ? fabsf(level) : 0;
-        }
-        job.eighths[c * count + THREAD] = sum / (side * side);
-    }
-    job.eighths[3 * count + THREAD] = colour;
-}
+// One of a set of planes. Its edge is repeated.
+struct Plane {
+    float *first;
+    int width, height;
 
-// One of the 24 samples of a cell: 16 of luma, then 4 of each chroma.
-struct Place {
-    int plane, scale, x, y, width, height;
-    long long start, at;
+    __device__ float &at(int x, int y) const {
+        x = x < 0 ? 0 : x < width ? x : width - 1, y = y < 0 ? 0 : y < height ? y : height - 1;
+        return first[(long long)y * width + x];
+    }
+    __device__ float bend(int x, int y, int direction, int distance) const {
+        const int right = direction == 1 ? 0 : direction == 3 ? -distance : distance, down = direction ? distance : 0;
+        return (at(x + right, y + down) + at(x - right, y - down)) / 2 - at(x, y);
+    }
+    __device__ float ring(int x, int y, int distance) const {
+        return (bend(x, y, 0, distance) + bend(x, y, 1, distance)) / 2;
+    }
 };
 
-__device__ inline Place place(const Job &job, int column, int row, int channel) {
-    int plane = channel < 16 ? 0 : channel / 4 - 3, scale = plane ? 2 : 1, side = 4 / scale,
-        i = channel % (side * side);
-    int x = column * side + i % side, y = row * side + i / side, width = job.padded_width / scale;
-    long long start = plane_start(job.padded_width, job.padded_height, plane);
-    return {plane, scale, x, y, width, job.padded_height / scale, start, start + (long long)y * width + x};
+__device__ inline Plane plane_of(const Job &job, float *planes, int plane) {
+    const int width = job.padded_width, height = job.padded_height;
+    return {planes + plane_start(width, height, plane), width >> !!plane, height >> !!plane};
+}
+
+// Which of the three planes' samples a thread has. Past the last, the plane is 3 or more.
+struct Place {
+    int plane, x, y;
+};
+
+__device__ inline Place place_of(const Job &job, int thread) {
+    const int luma = job.padded_width * job.padded_height, plane = thread < luma ? 0 : thread / (luma / 4) - 3;
+    const int at = thread - plane_start(job.padded_width, job.padded_height, plane),
+              width = job.padded_width >> !!plane;
+    return {plane, at % width, at / width};
+}
+
+__device__ inline float flow_of(const Job &job, int axis, int block) {
+    return between(job.flow[axis * (job.padded_width * job.padded_height / 256) + block], -1e6f, 1e6f);
+}
+
+// One thread for each block of 16x16 pixels.
+KERNEL(survey) {
+    const int columns = job.padded_width / 16, blocks = columns * (job.padded_height / 16);
+    if (THREAD >= blocks) return;
+    for (int c = 0; c < 3; c++) {
+        const int side = c ? 8 : 16, left = THREAD % columns * side, top = THREAD / columns * side;
+        float sum = 0;
+        for (int i = 0; i < side * side; i++) sum += plane_of(job, job.now, c).at(left + i % side, top + i / side);
+        job.overview[c * blocks + THREAD] = sum / (side * side);
+    }
+    for (int i = 0; i < 2; i++) {
+        const Plane luma = plane_of(job, i ? job.mixed : job.now, 0);
+        float shadow = 0;
+        for (int quarter = 0; quarter < 4; quarter++) {
+            const int left = THREAD % columns * 16 + quarter % 2 * 8, top = THREAD / columns * 16 + quarter / 2 * 8;
+            float darkest = 1e9f;
+            for (int y = top; y < top + 8; y += 2)
+                for (int x = left; x < left + 8; x += 2)
+                    darkest =
+                        fminf(darkest, luma.at(x, y) + luma.at(x + 1, y) + luma.at(x, y + 1) + luma.at(x + 1, y + 1));
+            shadow += darkest / 16;
+        }
+        job.overview[(3 + i) * blocks + THREAD] = shadow;
+    }
+}
+
+// One thread for each guess at each block, whose flow is in whole pixels here.
+KERNEL(compare) {
+    const int columns = job.padded_width / 16, blocks = columns * (job.padded_height / 16);
+    const int guess = THREAD / blocks, block = THREAD % blocks;
+    if (guess >= job.guesses) return;
+    const Plane now = plane_of(job, job.now, 0), past = plane_of(job, job.mixed, 0);
+    const int right = (int)flow_of(job, 2 * guess, block), down = (int)flow_of(job, 2 * guess + 1, block);
+    float sums[9] = {0};
+    for (int i = 0; i < 256; i++) {
+        const int column = block % columns * 16 + i % 16 + right, row = block / columns * 16 + i / 16 + down;
+        const float x = (past.at(column + 1, row) - past.at(column - 1, row)) / 2;
+        const float y = (past.at(column, row + 1) - past.at(column, row - 1)) / 2;
+        const float d = now.at(column - right, row - down) - past.at(column, row);
+        const float terms[9] = {x, y, d, x * x, x * y, y * y, x * d, y * d, d * d};
+        for (int term = 0; term < 9; term++) sums[term] += terms[term];
+    }
+    for (int term = 0; term < 9; term++) job.moments[(9 * guess + term) * blocks + block] = sums[term] / 256;
+}
+
+// Lagrange's weights. Returns the offset of the first tap.
+template <int TAPS>
+__device__ inline int weigh(float *weights, float flow) {
+    for (int tap = 0; tap < TAPS; tap++) {
+        weights[tap] = 1;
+        for (int other = 0; other < TAPS; other++)
+            if (other != tap) weights[tap] *= (flow - floorf(flow) + (TAPS / 2 - 1 - other)) * (1.0f / (tap - other));
+    }
+    return (int)floorf(flow) + 1 - TAPS / 2;
+}
+
+template <int TAPS>
+__device__ inline float moved(const Job &job, Place p) {
+    const int side = p.plane ? 8 : 16, block = p.y / side * (job.padded_width / 16) + p.x / side;
+    const Plane past = plane_of(job, job.mixed, p.plane);
+    float across[TAPS], down[TAPS], sum = 0;
+    const int left = p.x + weigh<TAPS>(across, flow_of(job, 0, block) * side / 16);
+    const int top = p.y + weigh<TAPS>(down, flow_of(job, 1, block) * side / 16);
+    for (int y = 0; y < TAPS; y++)
+        for (int x = 0; x < TAPS; x++) sum += down[y] * across[x] * past.at(left + x, top + y);
+    return limited(sum, p.plane);
+}
+
+// One thread for each sample of the three planes.
+KERNEL(align) {
+    const Place p = place_of(job, THREAD);
+    if (p.plane < 3)
+        job.past[THREAD] = !job.has_history ? job.now[THREAD] : p.plane ? moved<2>(job, p) : moved<6>(job, p);
 }
 
 // One thread for each cell of 4x4 pixels.
@@ -151,80 +232,107 @@ KERNEL(stem) {
     const int columns = job.padded_width / 4, rows = job.padded_height / 4, column = THREAD % columns,
               row = THREAD / columns;
     if (row >= rows) return;
-    const int bases = columns / 8 * (rows / 8), flows = columns / 2 * (rows / 2);
-    float inputs[56], unrest[3] = {0, 0, 0};
+    float measures[32] = {0}, *sizes = measures + 11, bases[3];
+    for (int c = 0; c < 3; c++)
+        bases[c] = enlarged(job.bases + c * (columns * rows / 64), columns / 8, rows / 8, column, row, 8);
+    const Plane now = plane_of(job, job.now, 0), past = plane_of(job, job.past, 0);
 #pragma unroll
-    for (int channel = 0; channel < 24; channel++) {
-        Place p = place(job, column, row, channel);
-        float now = job.now[p.at], change = 0;
-        if (job.has_history) {
-            float right = enlarged(job.flow, columns / 2, rows / 2, p.x, p.y, 8 / p.scale) / p.scale;
-            float down = enlarged(job.flow + flows, columns / 2, rows / 2, p.x, p.y, 8 / p.scale) / p.scale;
-            change = sample(job.history + p.start, p.width, p.height, p.x + right, p.y + down) - now;
-        }
-        job.change[p.at] = change;
-        inputs[channel] =
-            (now - enlarged(job.bases + p.plane * bases, columns / 8, rows / 8, p.x, p.y, 32 / p.scale)) / 8;
-        inputs[24 + channel] = change / 8;
-        unrest[p.plane ? 1 : 0] += fabsf(change / 8) / (p.plane ? 8 : 16);
-        unrest[2] += p.plane ? 0 : fabsf(inputs[channel]) / 16;
+    for (int i = 0; i < 16; i++) {
+        const int x = 4 * column + i % 4, y = 4 * row + i / 4, quarter = i / 8 * 2 + i % 4 / 2;
+        const float change = past.at(x, y) - now.at(x, y), near = now.ring(x, y, 1), far = now.ring(x, y, 2);
+        const float before = past.ring(x, y, 1), around = before - near;
+        const float rough[7] = {before, near, far, around, past.ring(x, y, 2) - far, change, change + 0.75f * around};
+        measures[quarter] += (now.at(x, y) - bases[0]) / 4, measures[4 + quarter] += change / 4;
+        measures[8] += (past.at(x, y) - bases[0]) / 16;
+        for (int k = 0; k < 15; k++) sizes[k] += fabsf(k < 8 ? past.bend(x, y, k % 4, 1 + k / 4) : rough[k - 8]) / 16;
     }
-    for (int c = 0; c < 3; c++) {
-        float level = enlarged(job.bases + c * bases, columns / 8, rows / 8, column, row, 8);
-        inputs[48 + c] = c ? level / 32 : level / 64 - 2;
-        inputs[51 + c] = logf(8 * unrest[c] + 1);
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const int c = 1 + i / 4, x = 2 * column + i % 2, y = 2 * row + i / 2 % 2;
+        const Plane chroma = plane_of(job, job.now, c);
+        measures[8 + c] += (chroma.at(x, y) - bases[c]) / 4;
+        sizes[15] += fabsf(plane_of(job, job.past, c).at(x, y) - chroma.at(x, y)) / 8;
+        sizes[16] += fabsf(chroma.ring(x, y, 1)) / 8;
     }
-    inputs[54] = job.has_history, inputs[55] = job.desnow;
+    sizes[17] = 8 * (job.has_history ? job.variance[THREAD] : 1);
+    for (int i = 0; i < 11; i++) measures[i] = 3 * measures[i] / (fabsf(measures[i]) + 10);
+    for (int i = 0; i < 18; i++) sizes[i] = logf(1 + 4 * sizes[i]) - 2;
+    measures[29] = bases[0] / 64 - 2, measures[30] = job.has_history, measures[31] = job.desnow;
     for (int feature = 0; feature < job.features; feature++) {
-        const float *weights = job.stem + 57 * feature;
-        float sum = weights[56];
+        const float *weights = job.stem + 33 * feature;
+        float sum = weights[32];
 #pragma unroll
-        for (int i = 0; i < 56; i++) sum += weights[i] * inputs[i];
+        for (int i = 0; i < 32; i++) sum += weights[i] * measures[i];
         job.body_in[(long long)feature * rows * columns + THREAD] = fmaxf(sum, 0);
     }
 }
 
-// One thread for each cell.
-KERNEL(head) {
-    const int columns = job.padded_width / 4, rows = job.padded_height / 4, stride = job.features + 1;
-    if (THREAD >= rows * columns) return;
-    float outputs[72];
+enum { LOGIT, VEIL, BY_CHANGE, BY_RING, BY_SIZE, TEXTURE, COLOUR, FIRST_STEER, OUTPUTS = 31 };
+enum { DARKER = 4, BRIGHTER, CHROMA_GAIN, CHROMA_LIMIT, STEERS };
+
+__device__ inline float sigmoid(float value) { return 1 / (1 + expf(-value)); }
+
+// One thread for each cell: the head, and mixing in the past.
+KERNEL(mix) {
+    const int columns = job.padded_width / 4, cells = columns * (job.padded_height / 4), stride = job.features + 1;
+    if (THREAD >= cells) return;
+    float answer[OUTPUTS], kept = 0;
 #pragma unroll
-    for (int i = 0; i < 72; i++) outputs[i] = job.head[i * stride + job.features];
+    for (int i = 0; i < OUTPUTS; i++) answer[i] = job.head[i * stride + job.features];
     for (int feature = 0; feature < job.features; feature++) {
-        float value = job.body_out[(long long)feature * rows * columns + THREAD];
+        float value = job.body_out[(long long)feature * cells + THREAD];
 #pragma unroll
-        for (int i = 0; i < 72; i++) outputs[i] += job.head[i * stride + feature] * value;
+        for (int i = 0; i < OUTPUTS; i++) answer[i] += job.head[i * stride + feature] * value;
     }
 #pragma unroll
-    for (int channel = 0; channel < 24; channel++) {
-        long long at = place(job, THREAD % columns, THREAD / columns, channel).at;
-        job.history[at] = 8 * outputs[channel];
-        job.now[at] += job.change[at] / (1 + expf(-outputs[24 + channel]));
-        job.change[at] = 1 / (1 + expf(-outputs[48 + channel]));
+    for (int i = VEIL; i < OUTPUTS; i++)
+        job.answer[(long long)i * cells + THREAD] = answer[i] = i == VEIL ? answer[i] : sigmoid(answer[i]);
+
+    const Plane now = plane_of(job, job.now, 0), past = plane_of(job, job.past, 0);
+    for (int i = 0; i < 16; i++) {
+        const int x = THREAD % columns * 4 + i % 4, y = THREAD / columns * 4 + i / 4;
+        const float change = past.at(x, y) - now.at(x, y), around = past.ring(x, y, 1) - now.ring(x, y, 1);
+        const float keep = sigmoid(answer[LOGIT] + between(change, -64, 64) * (2 * answer[BY_CHANGE] - 1) +
+                                   between(around, -64, 64) * (2 * answer[BY_RING] - 1) -
+                                   fminf(fabsf(change + 0.75f * around), 64) * answer[BY_SIZE]);
+        const float step = change + (1 - keep) * around * (answer[TEXTURE] - 0.5f);
+        plane_of(job, job.mixed, 0).at(x, y) = limited(now.at(x, y) + keep * step, 0);
+        kept += keep / 16;
     }
+    for (int i = 0; i < 8; i++) {
+        const int c = 1 + i / 4, x = THREAD % columns * 2 + i % 2, y = THREAD / columns * 2 + i / 2 % 2;
+        const float own = plane_of(job, job.now, c).at(x, y);
+        plane_of(job, job.mixed, c).at(x, y) = own + answer[COLOUR] * (plane_of(job, job.past, c).at(x, y) - own);
+    }
+    job.variance[THREAD] = job.has_history ? kept * kept * job.variance[THREAD] + (1 - kept) * (1 - kept) : 1;
 }
 
-// One thread for each sample of the three planes.
-KERNEL(soften) {
-    const int luma = job.padded_width * job.padded_height, at = THREAD;
-    if (at >= luma / 2 * 3) return;
-    const int plane = at < luma ? 0 : at / (luma / 4) - 3,
-              start = plane_start(job.padded_width, job.padded_height, plane);
-    const int width = job.padded_width >> !!plane, height = job.padded_height >> !!plane;
-    const int x = (at - start) % width, y = (at - start) / width;
-    float softened = 0;  // Four samples at the pixel's corners make the 3x3 binomial.
-    for (int corner = 0; corner < 4; corner++)
-        softened += sample(job.now + start, width, height, x - 0.5f + corner % 2, y - 0.5f + corner / 2) / 4;
-    float cleaned = job.now[at] + job.change[at] * (softened - job.now[at]) + job.history[at];
-    job.history[at] = plane && !job.has_colour ? 0 : limited(cleaned, plane);
+// One thread for each sample of the three planes, once for each stage.
+KERNEL(smooth) {
+    const Place p = place_of(job, THREAD);
+    if (p.plane >= 3) return;
+    const int columns = job.padded_width / 4, rows = job.padded_height / 4, side = p.plane ? 2 : 4;
+    const long long cells = (long long)columns * rows;
+    const float *steers = job.answer + (FIRST_STEER + STEERS * job.stage) * cells + p.y / side * columns + p.x / side;
+    const float low = -64 * steers[(p.plane ? CHROMA_LIMIT : DARKER) * cells];
+    const float high = 64 * steers[(p.plane ? CHROMA_LIMIT : BRIGHTER) * cells];
+    const Plane source = plane_of(job, job.stage == 0 ? job.mixed : job.stage == 1 ? job.now : job.past, p.plane);
+    float sum = source.at(p.x, p.y);
+    for (int direction = 0; direction < side; direction++) {
+        const float gain = p.plane ? 0.375f * steers[CHROMA_GAIN * cells]
+                                   : 0.75f * steers[direction * cells] - (job.stage ? 0 : 0.125f);
+        sum += gain * between(source.bend(p.x, p.y, direction, 1 << job.stage), low, high);
+    }
+    if (job.stage == 2 && !p.plane)
+        sum += 8 * job.desnow * enlarged(job.answer + VEIL * cells, columns, rows, p.x, p.y, 4);
+    (job.stage == 1 ? job.past : job.now)[THREAD] = limited(sum, p.plane);
 }
 
 __device__ inline Colour cleaned_pixel(const Job &job, int x, int y) {
     const int width = job.padded_width, height = job.padded_height;
-    float cb = enlarged(job.history + plane_start(width, height, 1), width / 2, height / 2, x, y, 2);
-    float cr = enlarged(job.history + plane_start(width, height, 2), width / 2, height / 2, x, y, 2);
-    Colour rgb = to_rgb(job, job.history[(long long)y * width + x], cb, cr);
+    float cb = enlarged(job.now + plane_start(width, height, 1), width / 2, height / 2, x, y, 2);
+    float cr = enlarged(job.now + plane_start(width, height, 2), width / 2, height / 2, x, y, 2);
+    Colour rgb = to_rgb(job, job.now[(long long)y * width + x], cb, cr);
     if (job.denoise == 1) return rgb;
     Colour raw = raw_pixel(job, x, y);
     float size = (raw.c[0] + raw.c[1] + raw.c[2] - rgb.c[0] - rgb.c[1] - rgb.c[2]) / 3 / 4;
@@ -261,7 +369,7 @@ __device__ inline Colour restored_pixel(const Job &job, int x, int y) {
     const float *gain = job.grade + 15, *offset = gain + 3 * width * height;
     const float across = (x + 0.5f) * ((float)width / job.width) - 0.5f,
                 down = (y + 0.5f) * ((float)height / job.height) - 0.5f;
-    Colour raw = job.history ? cleaned_pixel(job, x, y) : raw_pixel(job, x, y), restored;
+    Colour raw = job.now ? cleaned_pixel(job, x, y) : raw_pixel(job, x, y), restored;
     for (int c = 0; c < 3; c++) {
         const float *row = job.grade + 4 * c;
         float mixed = row[0] * raw.c[0] + row[1] * raw.c[1] + row[2] * raw.c[2] + row[3] * 255;

@@ -1,4 +1,4 @@
-"""What every back end's cleaning has in common: its steps, its sizes, and the coarse flow that aligns the past."""
+"""What every back end's cleaning has in common: its steps and its sizes."""
 
 from typing import Protocol
 
@@ -7,21 +7,24 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_core.planes import Frame
+from uw_restore_core.rendering.flow import FlowFinder
 from uw_restore_core.rendering.grade import Grade
 
 PADDING = 32
 """The cleaner works on sides that are multiples of this."""
-_SMALLEST_FLOW = 32
 
 
 class Cleaning(Protocol):
     """Cleans frames of one size, and remembers the last result. Each frame takes these steps in order."""
 
     def split(self, frame: Frame) -> Array:
-        """Take the frame in, padded. Returns the means of luma and the two chromas over 8x8 pixels: 3xhxw float32."""
+        """Take the frame in, padded. Returns 5xhxw float32: ``plain_alignment.overview``."""
+
+    def compare(self, offsets: Array) -> Array:
+        """Match the frame's blocks with the past: see ``flow.Compare``. Only where there is a past."""
 
     def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
-        """Align the past, and run the stem. ``bases`` are those means over 32x32; without flow there is no past."""
+        """Align the past, and run the stem. ``bases`` are the means over 32x32; without flow there is no past."""
 
     def run_body(self) -> None: ...
 
@@ -38,27 +41,21 @@ def padded_size(width: int, height: int) -> tuple[int, int]:
     return width + -width % PADDING, height + -height % PADDING
 
 
-def bases_of(eighths: Array) -> Array:
-    size = eighths.shape[2] // 4, eighths.shape[1] // 4
-    return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in eighths])
+def bases_of(overview: Array) -> Array:
+    size = overview.shape[2] // 2, overview.shape[1] // 2
+    return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in overview[:3]])
 
 
-class FlowFinder:
-    def __init__(self) -> None:
-        self._finder = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)  # type: ignore[attr-defined]
-        self._finder.setFinestScale(0)
-        self._before: Array | None = None
+class Tracker:
+    """The flow of one stream's frames."""
 
-    def __call__(self, luma: Array, continues: bool) -> Array | None:
-        """From eighth-size luma, 2xhxw: how many full-size pixels right and down each place was in the last frame."""
-        # Detail over its own size, so that flow is found in murk and under uneven lamps alike.
-        detail = luma - cv2.blur(luma, (9, 9))
-        view = np.clip(128 + 40 * detail / (cv2.blur(np.abs(detail), (9, 9)) + 0.5), 0, 255).astype(np.uint8)
-        height, width = view.shape
-        if min(height, width) < _SMALLEST_FLOW:  # OpenCV's DIS reads outside a picture of a few patches.
-            missing = max(_SMALLEST_FLOW - height, 0), max(_SMALLEST_FLOW - width, 0)
-            view = cv2.copyMakeBorder(view, 0, missing[0], 0, missing[1], cv2.BORDER_REFLECT)
-        before, self._before = self._before, view
-        if before is None or not continues:
-            return None
-        return np.stack(cv2.split(self._finder.calc(view, before, None)[:height, :width])) * np.float32(8)
+    def __init__(self, cleaning: Cleaning) -> None:
+        self._cleaning, self._find_flow = cleaning, FlowFinder()
+        self._has_past = False
+        self._flow: Array | None = None
+
+    def __call__(self, overview: Array, continues: bool) -> Array | None:
+        """None where there is no past."""
+        follows, self._has_past = self._has_past and continues, True
+        self._flow = self._find_flow(overview[3:], self._flow, self._cleaning.compare) if follows else None
+        return self._flow

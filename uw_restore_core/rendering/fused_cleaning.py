@@ -1,6 +1,7 @@
 """Cleaning through kernels/cleaning.h and body.h, in buffers that last as long as the frame's size."""
 
 import ctypes
+import math
 from collections import defaultdict
 from ctypes import c_float, c_int, c_void_p
 
@@ -12,11 +13,12 @@ from uw_restore_core.planes import Frame
 from uw_restore_core.rendering import fused
 from uw_restore_core.rendering.cleaning import padded_size
 from uw_restore_core.rendering.fixed_layers import FixedNetwork, Layer
+from uw_restore_core.rendering.flow import BLOCK, MOMENTS, MOST_GUESSES
 from uw_restore_core.rendering.grade import Grade
-from uw_restore_core.rendering.plain_cleaning import correct_cleaned, eighths_of, to_planes
+from uw_restore_core.rendering.plain_cleaning import correct_cleaned, to_planes
 
-_LEVEL, _FLOW_STEPS, _MOST_FLOW = 64, 128, 250
-_SPLIT, _STEM, _HEAD, _SOFTEN = range(4)
+_LEVEL, _STEERS, _LANES = 64, 24, 16
+_SPLIT, _COMPARE, _ALIGN, _STEM, *_FILTERS = range(8)
 _PIXELS_WORTH_A_THREAD = 50_000
 _MARGIN = 18
 """Cells beside each row of features: the padding, and room for a convolution to overshoot."""
@@ -41,16 +43,20 @@ class _Step(ctypes.Structure):
 class _Job(ctypes.Structure):
     _fields_ = (
         ("frame", c_void_p),
-        *((name, c_int) for name in ("width", "height", "has_history")),
+        *((name, c_int) for name in ("width", "height", "has_history", "cell_stride", "guesses", "guesses_done")),
         ("desnow", c_float),
         *((name, _Layer) for name in ("stem", "head")),
         *((name, _Features) for name in ("body_in", "body_out")),
-        *((name, c_void_p) for name in ("now", "change", "history", "eighths")),
-        ("bases", c_void_p * 3),
-        ("flow", c_void_p * 4),
-        ("levels", c_void_p * 3),
-        ("has_colour", c_int),
+        *((name, c_void_p) for name in ("now", "past", "mixed", "variance", "veil", "steering", "overview", "bases")),
+        *((name, c_void_p) for name in ("flow", "offsets", "moments")),
     )
+
+
+def _zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Aligned for vectors, and with room for one to read past the end."""
+    count = math.prod(shape)
+    memory: Array = np.zeros(count + 128, dtype)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:count].reshape(shape)
 
 
 class _Body:
@@ -91,66 +97,65 @@ class FusedCleaning:
         width, height = padded_size(width, height)
         self._kernels, self._network, self._body = kernels, network, _Body(network, width // 4, height // 4)
         self._threads = min(usable_cores(), width * height // _PIXELS_WORTH_A_THREAD)
-        # With room for a vector to read past the last row.
-        self._samples = np.zeros(3 * height * width * 3 // 2 + 64, np.int16)[:-64].reshape(3, -1)
-        self._now, _, self._history = (
-            [samples[: height * width].reshape(height, width), *samples[height * width :].reshape(2, height // 2, -1)]
-            for samples in self._samples
-        )
-        self._eighths = np.empty((3, height // 8, width // 8), np.float32)
-        self._bases = [np.empty((height // 32, width // step), np.int16) for step in (1, 2, 2)]
-        self._levels = np.empty((3, height // 32, width // 4), np.float32)
-        self._flows = [np.empty((height // 8, width // step), np.int16) for step in (1, 1, 2, 2)]
-
-        def addresses(*arrays: Array) -> tuple[int, ...]:
-            return tuple(array.ctypes.data for array in arrays)
-
+        stride, blocks = width // 4 + 3 * _LANES & -_LANES, (height // BLOCK, width // BLOCK)
+        self._buffers = {
+            **{name: _zeros((height * 3 // 2, width), np.int16) for name in ("now", "past", "mixed")},
+            **{name: _zeros((height // 4, stride), np.int16) for name in ("variance", "veil")},
+            "steering": _zeros((_STEERS, height // 4, stride), np.int16),
+            "overview": _zeros((5, *blocks), np.float32),
+            "bases": _zeros((3, height // 32, width // 4), np.int16),
+            "flow": _zeros((2, *blocks), np.float32),
+            "offsets": _zeros((MOST_GUESSES, 2, *blocks), np.int32),
+            "moments": _zeros((MOST_GUESSES, MOMENTS, *blocks), np.float32),
+        }
+        self._now = [self._buffers["now"][:height], *self._buffers["now"][height:].reshape(2, height // 2, -1)]
         self._job = _Job(
-            *(None, width, height, False, 0.0),
+            *(None, width, height, False, stride, 0, 0, 0.0),
             *(_Layer.of(network.stem), _Layer.of(network.head), self._body.source, self._body.target),
-            *addresses(*self._samples, self._eighths),
-            *(addresses(*self._bases), addresses(*self._flows), addresses(*self._levels)),
+            **{name: buffer.ctypes.data for name, buffer in self._buffers.items()},
         )
 
     def split(self, frame: Frame) -> Array:
+        self._job.guesses = 0
         if frame.dtype == np.uint16:
-            planes = to_planes(frame)
-            for stored, plane in zip(self._now, planes, strict=True):
+            for stored, plane in zip(self._now, to_planes(frame), strict=True):
                 stored[:] = np.rint(plane * _LEVEL)
-            self._job.has_colour = any(chroma.any() for chroma in planes[1:])
-            return eighths_of(planes)
-        described = fused.CFrame.of(frame)
-        self._job.frame, self._job.has_colour = ctypes.addressof(described), False
+            self._job.frame = None
+        else:
+            described = fused.CFrame.of(frame)
+            self._job.frame = ctypes.addressof(described)
         self._run(_SPLIT)
-        return self._eighths
+        return self._buffers["overview"]
+
+    def compare(self, offsets: Array) -> Array:
+        job = self._job
+        job.guesses_done, job.guesses = job.guesses, job.guesses + len(offsets)
+        self._buffers["offsets"][range(job.guesses_done, job.guesses)] = offsets
+        self._run(_COMPARE)
+        return self._buffers["moments"][job.guesses_done : job.guesses]
 
     def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
         self._job.has_history, self._job.desnow = flow is not None, desnow
-        maps: list[tuple[Array, Array]] = list(zip([bases[0] / 64 - 2, *bases[1:] / 32], self._levels, strict=True))
-        maps += zip(np.rint(bases * _LEVEL).astype(np.int16), self._bases, strict=True)
+        for base, wide in zip(np.rint(bases * _LEVEL).astype(np.int16), self._buffers["bases"], strict=True):
+            cv2.resize(base, wide.shape[::-1], wide)
         if flow is not None:
-            flow = np.clip(flow, -_MOST_FLOW, _MOST_FLOW)
-            steps = (
-                np.rint(part * scale).astype(np.int16) for scale in (_FLOW_STEPS, _FLOW_STEPS / 2) for part in flow
-            )
-            maps += zip(steps, self._flows, strict=True)
-        for small, wide in maps:
-            cv2.resize(small, wide.shape[::-1], wide)
+            self._buffers["flow"][:] = flow
+            self._run(_ALIGN)
         self._run(_STEM)
 
     def run_body(self) -> None:
         self._kernels.uw_restore_run_body(self._body.steps, len(self._body.steps), self._threads)
 
     def blend(self) -> None:
-        self._run(_HEAD)
-        self._run(_SOFTEN)
+        for step in _FILTERS:
+            self._run(step)
 
     def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
         job = self._job
         if frame.dtype == np.uint16:
-            cleaned = [plane / np.float32(_LEVEL) for plane in self._history]
+            cleaned = [plane / np.float32(_LEVEL) for plane in self._now]
             return correct_cleaned(frame, cleaned, grade, denoise, job.desnow)
-        return fused.correct(frame, grade, fused.CCleaned(job.history, job.width, job.height, denoise, job.desnow))
+        return fused.correct(frame, grade, fused.CCleaned(job.now, job.width, job.height, denoise, job.desnow))
 
     def close(self) -> None:
         """Nothing outlives the object."""

@@ -1,7 +1,7 @@
 """Cleaning in NumPy: the definition that the C and CUDA kernels are held to, and what runs without a compiler.
 
-The network sees cells of 4x4 pixels: their detail, and how the aligned past differs. For each sample it answers how
-much of that past to keep, how much to soften, and a residual.
+The network paints nothing. For each cell of 4x4 pixels it steers two filters: one mixes the aligned past into the
+frame, and one smooths that mix. Only the mix is remembered, so smoothing never builds up and the past cannot drift.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,55 +15,74 @@ from uw_restore_core.planes import BT601, Frame, Planes, colour_matrix
 from uw_restore_core.rendering import plain
 from uw_restore_core.rendering.cleaning import PADDING
 from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.plain_alignment import aligned, moments, overview
+from uw_restore_core.rendering.plain_measures import bends, measures, ring
 
 RunBody = Callable[[Array, Array], None]
 """From 1xCxhxw features, fills another array of that shape."""
 
-_UNIT = 8
-"""Levels to one unit of the network."""
+SHARPENING = (0.125, 0.0, 0.0)
+"""For each stage of smoothing. The finest may give back what averaging and a codec have softened."""
+
 _LIMITS = (-16, 271), (-128, 128), (-128, 128)
+_LARGEST_STEP = 64
+"""In levels: the most that the gate looks at, and that one neighbour pulls."""
 _FLAKE = 4
-_BINOMIAL = np.array([0.25, 0.5, 0.25], np.float32)
 
 
 class PlainCleaning:
     def __init__(self, cleaner: Cleaner, run_body: RunBody) -> None:
         self._cleaner, self._run_body = cleaner, run_body
-        self._cleaned: list[Array] = []
+        self._mixed: list[Array] = []
 
     def split(self, frame: Frame) -> Array:
         self._now = to_planes(frame)
-        return eighths_of(self._now)
+        return overview(self._now, (self._mixed or self._now)[0])
+
+    def compare(self, offsets: Array) -> Array:
+        return moments(self._now[0], self._mixed[0], offsets)
 
     def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
-        now, self._desnow = self._now, desnow
-        self._changes = [np.zeros_like(plane) for plane in now]
-        if flow is not None:
-            self._changes = [_warp(old, flow) - plane for old, plane in zip(self._cleaned, now, strict=True)]
-        detail = _pack([plane - _stretch(base, plane) for plane, base in zip(now, bases, strict=True)]) / _UNIT
-        change = _pack(self._changes) / _UNIT
-        level = [_stretch(base, detail[0]) for base in (bases[0] / 64 - 2, *bases[1:] / 32)]
-        unrest = [np.log(8 * np.abs(part).mean(axis=0) + 1) for part in (change[:16], change[16:], detail[:16])]
-        flags = [np.full_like(detail[0], value) for value in (flow is not None, desnow)]
-        self._features = np.maximum(
-            _layer(self._cleaner.stem, np.stack([*detail, *change, *level, *unrest, *flags])), 0
-        )
+        self._desnow, self._has_history = desnow, flow is not None
+        if flow is None:
+            self._past, self._variance = self._now, np.ones_like(self._now[0][::4, ::4])
+        else:
+            self._past = _limited(aligned(self._mixed, flow))
+        measured = measures(self._now, self._past, bases, self._variance, self._has_history, desnow)
+        self._features = np.maximum(_layer(self._cleaner.stem, measured), 0)
 
     def run_body(self) -> None:
         self._refined = np.empty_like(self._features)
         self._run_body(self._features[None], self._refined[None])
 
     def blend(self) -> None:
-        answers = map(_unpack, np.split(_layer(self._cleaner.head, self._refined), 3))
-        self._cleaned = []
-        for plane, change, limits, residual, keep, soften in zip(
-            self._now, self._changes, _LIMITS, *answers, strict=True
-        ):
-            mixed = plane + _sigmoid(keep) * change
-            softened = cv2.sepFilter2D(mixed, -1, _BINOMIAL, _BINOMIAL, borderType=cv2.BORDER_REPLICATE)
-            self._cleaned.append(np.clip(mixed + _sigmoid(soften) * (softened - mixed) + _UNIT * residual, *limits))
-        if not any(chroma.any() for chroma in self._now[1:]):
-            self._cleaned[1:] = self._now[1:]
+        logit, veil, *others = _layer(self._cleaner.head, self._refined)
+        shares = _sigmoid(np.stack(others))
+        self._mix(logit, *shares[:5])
+        luma, *chroma = self._mixed
+        for stage, steering in enumerate(np.split(shares[5:], 3)):
+            *gains, darker, brighter = (_spread(share, 4) for share in steering[:6])
+            gains = [0.75 * gain - SHARPENING[stage] for gain in gains]
+            luma = _smoothed(luma, 2**stage, gains, darker, brighter)
+            gain, limit = (_spread(share, 2) for share in steering[6:])
+            chroma = [_smoothed(plane, 2**stage, [0.375 * gain] * 2, limit, limit) for plane in chroma]
+        self._cleaned = _limited([luma + _stretch(8 * self._desnow * veil, luma), *chroma])
+
+    def _mix(
+        self, logit: Array, by_change: Array, by_ring: Array, by_size: Array, texture: Array, colour: Array
+    ) -> None:
+        """Each pixel's share of the past depends on its own change, which is how a flake goes and its ground stays."""
+        (luma, *chroma), (past_luma, *past_chroma) = self._now, self._past
+        change = past_luma - luma
+        around = ring(change, 1)
+        signs = (change, 2 * by_change - 1), (around, 2 * by_ring - 1), (np.abs(change + 0.75 * around), -by_size)
+        gate = sum(np.clip(sign, -_LARGEST_STEP, _LARGEST_STEP) * _spread(weight, 4) for sign, weight in signs)
+        keep = _sigmoid(_spread(logit, 4) + gate)
+        luma = luma + keep * (change + (1 - keep) * around * _spread(texture - 0.5, 4))
+        chroma = [now + _spread(colour, 2) * (past - now) for now, past in zip(chroma, past_chroma, strict=True)]
+        self._mixed = _limited([luma, *chroma])
+        kept = cv2.resize(keep, logit.shape[::-1], interpolation=cv2.INTER_AREA) * self._has_history
+        self._variance = kept**2 * self._variance + (1 - kept) ** 2
 
     def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
         return correct_cleaned(frame, self._cleaned, grade, denoise, self._desnow)
@@ -88,11 +107,6 @@ def to_planes(frame: Frame) -> list[Array]:
     return [green + above_green, *(cv2.resize(plane, half, interpolation=cv2.INTER_AREA) for plane in chroma)]
 
 
-def eighths_of(planes: Sequence[Array]) -> Array:
-    size = planes[0].shape[1] // 8, planes[0].shape[0] // 8
-    return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
-
-
 def correct_cleaned(frame: Frame, cleaned: Sequence[Array], grade: Grade, denoise: float, desnow: float) -> Frame:
     luma, *chroma = cleaned
     samples = cv2.merge([luma, *(_stretch(plane, luma) for plane in chroma)])[: frame.shape[0], : frame.shape[1]]
@@ -115,31 +129,20 @@ def _stretch(small: Array, like: Array) -> Array:
     return cv2.resize(small, like.shape[::-1])
 
 
-def _warp(plane: Array, flow: Array) -> Array:
-    height, width = plane.shape
-    right, down = (_stretch(part, plane) * np.float32(width / (8 * flow.shape[2])) for part in flow)
-    x = np.clip(right + np.arange(width, dtype=np.float32), 0, width - 1)
-    y = np.clip(down + np.arange(height, dtype=np.float32)[:, None], 0, height - 1)
-    left, top = np.minimum(np.floor(x), width - 2), np.minimum(np.floor(y), height - 2)
-    corner = top.astype(np.intp) * width + left.astype(np.intp)
-    upper, lower = (
-        plane.take(at) + (x - left) * (plane.take(at + 1) - plane.take(at)) for at in (corner, corner + width)
+def _limited(planes: Sequence[Array]) -> list[Array]:
+    return [np.clip(plane, *limits) for plane, limits in zip(planes, _LIMITS, strict=True)]
+
+
+def _spread(cells: Array, side: int) -> Array:
+    return cv2.resize(cells, None, fx=side, fy=side, interpolation=cv2.INTER_NEAREST)
+
+
+def _smoothed(plane: Array, distance: int, gains: Sequence[Array], darker: Array, brighter: Array) -> Array:
+    """Each direction pulls a sample towards its two neighbours. The pull is limited, which spares edges."""
+    pulls = (
+        np.clip(bend, -_LARGEST_STEP * darker, _LARGEST_STEP * brighter) for bend in bends(plane, distance, len(gains))
     )
-    return upper + (y - top) * (lower - upper)
-
-
-def _pack(planes: Sequence[Array]) -> Array:
-    """A channel for each sample of a cell."""
-    sides = zip(planes, (4, 2, 2), strict=True)
-    return np.stack([plane[y::side, x::side] for plane, side in sides for y, x in np.ndindex(side, side)])
-
-
-def _unpack(cells: Array) -> list[Array]:
-    _, height, width = cells.shape
-    return [
-        part.reshape(side, side, height, width).transpose(2, 0, 3, 1).reshape(side * height, side * width)
-        for part, side in zip(np.split(cells, [16, 20]), (4, 2, 2), strict=True)
-    ]
+    return plane + sum(gain * pull for gain, pull in zip(gains, pulls, strict=True))
 
 
 def _layer(weights: Array, cells: Array) -> Array:

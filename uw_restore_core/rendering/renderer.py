@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from uw_restore_core.picture.chain import Plan
 from uw_restore_core.planes import Frame, Planes
-from uw_restore_core.rendering.cleaning import Cleaning, FlowFinder, bases_of
+from uw_restore_core.rendering.cleaning import Cleaning, Tracker, bases_of
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.highlights import leads_of_lights
 
@@ -57,14 +57,15 @@ class Renderer:
         kind = frame.shape, frame.shares if isinstance(frame, Planes) else None
         if self._cleaning is None or kind != self._kind:
             self.close()
-            self._cleaning, self._find_flow = self._start_cleaning(frame.shape[1], frame.shape[0]), FlowFinder()
+            self._cleaning = self._start_cleaning(frame.shape[1], frame.shape[0])
+            self._track = Tracker(self._cleaning)
         cleaning, self._kind = self._cleaning, None  # A frame that fails half way leaves no past worth keeping.
         with self._stage("planes"):
-            eighths = cleaning.split(frame)
+            overview = cleaning.split(frame)
         with self._stage("flow"):
-            flow = self._find_flow(eighths[0], plan.continues)
+            flow = self._track(overview, plan.continues)
         with self._stage("warp"):
-            cleaning.prepare(bases_of(eighths), flow, plan.look.desnow)
+            cleaning.prepare(bases_of(overview), flow, plan.look.desnow)
         with self._stage("cleaner"):
             cleaning.run_body()
         with self._stage("blend"):

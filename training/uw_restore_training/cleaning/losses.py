@@ -1,11 +1,13 @@
 """What a cleaner should make of a frame, and how far it is from that."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from uw_restore_training.cleaning.playback import Frames
-from uw_restore_training.networks.cleaner import Planes, binomial, stretch
+from uw_restore_training.networks.cleaner import Planes, stretch
 from uw_restore_training.recipe import Cleaning
 
 # A tile's mean squared contrast where a thin rope of six levels crosses it. Fainter things count less.
@@ -17,57 +19,83 @@ _THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
 _FLAKE_OVER_CLOUD = 4.0
 _UNSEEN = 9.0  # A squared error too small to count as harm.
 _WORST_PATCHES = 8
+_HARM_TO_A_STILL = 5.0  # One frame cannot tell a flake from a shell, so where in doubt it leaves both.
 
 
-def wanted(frames: Frames, caution: float) -> Planes:
+class Judge:
+    """The terms of the loss for one batch."""
+
+    def __init__(self, frames: Frames, settings: Cleaning) -> None:
+        self._frames, self._settings = frames, settings
+        self.target = _wanted(frames, settings.caution)
+        self._weights = 1 + settings.precious * frames.precious
+        self._error_before = _pooled((frames.now[0] - self.target[0]).square(), 16) + _UNSEEN
+        self._truth = _pooled(frames.truth[0], 2)
+        contrast = _local(self._truth)
+        pattern = frames.precious * contrast
+        self._pattern, self._energy = _local(pattern), _pooled(pattern * contrast, 32) + _FAINTEST
+
+    def __call__(self, picture: Planes) -> dict[str, Tensor]:
+        luma, chroma = ((plane - good).square() for plane, good in zip(picture, self.target, strict=True))
+        luma = _pooled(luma, 2)
+        return {
+            "decibels": self._decibels(luma + chroma.sum(1, keepdim=True)),
+            "contrast": self._settings.contrast * self._contrast_lost(picture[0]),
+            "harm": self._settings.harm * self._harm(luma),
+        }
+
+    def _decibels(self, error: Tensor) -> Tensor:
+        """Error over whole frames, and over tiles, because restoring stretches flat places most."""
+        tiles = _pooled(error * self._weights, 16).flatten(1) + self._settings.floor
+        bels = torch.lerp(tiles.mean(1).log10(), tiles.log10().mean(1), self._settings.tiles)
+        return 10 * (bels * (2 - self._frames.snow.flatten())).mean()  # Without desnow, this term has the whole job.
+
+    def _harm(self, error: Tensor) -> Tensor:
+        """Decibels by which small patches come out worse than they went in, as where something of the past shows."""
+        excess = 10 * ((_pooled(error, 8) + _UNSEEN) / self._error_before).log10().clamp(min=0).flatten(1)
+        weights = _HARM_TO_A_STILL ** (1 - self._frames.has_history.flatten())
+        return (weights * (excess.mean(1) + excess.topk(_WORST_PATCHES).values.mean(1))).mean() / 2
+
+    def _contrast_lost(self, luma: Tensor) -> Tensor:
+        """The share of their contrast that precious things lose while snow is removed, by tile.
+
+        The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
+        such a rope as much as a bright one.
+        """
+        lost = _pooled((self._truth - _pooled(luma, 2)) * self._pattern, 32)
+        return (self._frames.snow * (lost / self._energy).clamp(min=-_OVERSHOOT)).mean()
+
+
+def _wanted(frames: Frames, caution: float) -> Planes:
     """The truth, with the mottle of a thick cloud left in open water. Its veil and its brighter flakes still go.
 
     There the flow follows the snow, so the past cannot tell a faint rope from mottle. To erase one is to erase both.
     """
     luma, chroma = frames.truth
     level = frames.flakes.mean((1, 2, 3), keepdim=True)
-    cloud = binomial(torch.minimum(frames.flakes, _FLAKE_OVER_CLOUD * level))
-    mottle = cloud - stretch(F.avg_pool2d(cloud, 32), cloud)
-    texture = F.avg_pool2d(luma, 2).diff(dim=-1).abs() * (frames.precious[..., 1:] + frames.precious[..., :-1] == 0)
-    openness = (-F.adaptive_avg_pool2d(texture, 4).square() / 0.5).exp()
-    return luma + mottle * stretch(caution * _thickness(frames) * openness, luma), chroma
+    thickness = ((level / frames.snow.clamp(min=0.01) - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1)
+    cloud = _pooled(torch.minimum(frames.flakes, _FLAKE_OVER_CLOUD * level), 2)
+    mottle = cloud - stretch(_pooled(cloud, 16), cloud)
+    texture = _pooled(luma, 2).diff(dim=-1).abs() * (frames.precious[..., 1:] + frames.precious[..., :-1] == 0)
+    openness = (-_pooled(F.pad(texture, (0, 1)), 24).square() / 0.5).exp()
+    return luma + stretch(mottle * stretch(caution * thickness * openness, mottle), luma), chroma
 
 
-def decibels(picture: Planes, target: Planes, frames: Frames, settings: Cleaning) -> Tensor:
-    """Error over whole frames, and over tiles, because restoring stretches flat places most."""
-    luma, chroma = ((plane - good).square().sum(1, keepdim=True) for plane, good in zip(picture, target, strict=True))
-    weighted = (F.avg_pool2d(luma, 2) + chroma) * (1 + settings.precious * frames.precious)
-    tiles = F.avg_pool2d(weighted, 16).flatten(1) + settings.floor
-    bels = torch.lerp(tiles.mean(1).log10(), tiles.log10().mean(1), settings.tiles)
-    return 10 * (bels * (2 - frames.snow.flatten())).mean()  # Without desnow, this term has the whole job.
-
-
-def harm(picture: Planes, now: Planes, target: Planes) -> Tensor:
-    """Decibels by which small patches come out worse than they went in, as where something of the past shows."""
-    after, before = (F.avg_pool2d((planes[0] - target[0]).square(), 16) + _UNSEEN for planes in (picture, now))
-    excess = 10 * (after / before).log10().clamp(min=0).flatten(1)
-    return (excess.mean(1) + excess.topk(_WORST_PATCHES).values.mean(1)).mean() / 2
-
-
-def contrast_lost(luma: Tensor, frames: Frames) -> Tensor:
-    """The share of their contrast that precious things lose while snow is removed, by tile.
-
-    The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
-    such a rope as much as a bright one.
-    """
-    truth = F.avg_pool2d(frames.truth[0], 2)
-    contrast = _local(truth)
-    pattern = frames.precious * contrast
-    lost = F.avg_pool2d((truth - F.avg_pool2d(luma, 2)) * _local(pattern), 32)
-    return (frames.snow * (lost / (F.avg_pool2d(pattern * contrast, 32) + _FAINTEST)).clamp(min=-_OVERSHOOT)).mean()
-
-
-def _thickness(frames: Frames) -> Tensor:
-    level = frames.flakes.mean((1, 2, 3), keepdim=True) / frames.snow.clamp(min=0.01)
-    return ((level - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1)
+def _pooled(plane: Tensor, side: int) -> Tensor:
+    """As ``avg_pool2d``, which takes several times as long on one channel."""
+    rows = plane.unflatten(2, (-1, side)).sum(3)
+    if side == 2:
+        return torch.add(*rows.unflatten(3, (-1, 2)).unbind(4)) / 4
+    return rows.unflatten(3, (-1, side)).sum(4) / side**2
 
 
 def _local(plane: Tensor) -> Tensor:
     """The difference from the surroundings."""
-    across = F.avg_pool2d(plane, (1, 13), 1, (0, 6), count_include_pad=False)
-    return plane - F.avg_pool2d(across, (13, 1), 1, (6, 0), count_include_pad=False)
+    window = _window(plane.shape[-1], plane.device)
+    return plane - window @ plane @ window.T
+
+
+@functools.cache
+def _window(side: int, device: torch.device) -> Tensor:
+    near = torch.ones(side, side, device=device).triu(-6).tril(6)
+    return near / near.sum(1, keepdim=True)

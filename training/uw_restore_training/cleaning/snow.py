@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_training.cleaning.dice import FRAMES, SIDE, TIMES, Dice, blurred_clip
+from uw_restore_training.cleaning.dice import FRAMES, SIDE, TIMES, Dice, blurred_clip, mixed
+from uw_restore_training.cleaning.themes import Theme
 
 _REACH = 20
 _CANVAS = SIDE + 2 * _REACH
@@ -15,26 +16,31 @@ _LINE = np.arange(-_REACH, _REACH + 1, dtype=np.float32)
 _OFFSETS = np.stack(np.meshgrid(_LINE, _LINE), -1)
 
 
-def snow(dice: Dice, dense: bool) -> Array:
+def snow(dice: Dice, theme: Theme) -> Array:
     """The levels that it adds, as frames x side x side x 1."""
-    drift = dice.heading() * (dice.log_uniform(1.5, 25) if dense else dice.log_uniform(0.3, 14))
-    crowd = dice.log_uniform(1000, 9000) if dense else dice.log_uniform(20, 3000)
+    dense, near_lamp = dice.chance(theme.dense), theme.near_lamp
+    drift = dice.heading() * (dice.log_uniform(1.5, 8 if theme.in_step else 25) if dense else dice.log_uniform(0.3, 14))
+    disorder = dice.uniform(0.1, 0.6) if theme.in_step else 1
+    crowd = dice.log_uniform(1000, 5000 if near_lamp else 9000) / disorder**0.5 if dense else dice.log_uniform(20, 3000)
     interlaced, total = dice.chance(0.25), np.zeros((FRAMES, SIDE, SIDE), np.float32)
     for least, greatest, share in _LAYERS:
         if dice.chance(0.85):
             radius = dice.log_uniform(least, greatest)
             velocity = drift * radius**0.5 * dice.uniform(0.5, 1.5) + dice.heading() * dice.log_uniform(0.1, 4)
+            velocity = mixed(drift, velocity, disorder)
             count = int(crowd * share * dice.log_uniform(0.15, 1))
-            total += _layer(dice, count, velocity, _shape(dice, radius, velocity), interlaced)
-    total *= dice.log_uniform(25, 220) if dense else dice.log_uniform(8, 300)
-    if dense and dice.chance(0.7):
-        total += _silt(dice)
+            shape = _shape(dice, radius, velocity) * (1 if near_lamp else min(1, 2.5 / radius))
+            total += _layer(dice, count, velocity, disorder, shape, interlaced)
+    total *= dice.log_uniform(50 if near_lamp else 25, 220) if dense else dice.log_uniform(8, 300)
+    if dense and dice.chance(1 if near_lamp else 0.7):
+        total += _silt(dice) * disorder**0.5
     return total[..., None] * np.exp(dice.field(2) * dice.uniform(0, 0.4))
 
 
-def _layer(dice: Dice, count: int, velocity: Array, shape: Array, interlaced: bool) -> Array:
+def _layer(dice: Dice, count: int, velocity: Array, disorder: float, shape: Array, interlaced: bool) -> Array:
     scatter = 0.3 + float(np.hypot(*velocity)) * dice.uniform(0, 0.5)
     own = velocity * np.exp(dice.uniform(-0.5, 0.5, (count, 1))) + dice.noise(count, 2) * scatter
+    own = mixed(velocity, own, disorder)
     starts = dice.uniform(0, _SPAN, (count, 2))
     light = np.exp(dice.uniform(-2.5, 0, count)) * (1 + 0.15 * dice.noise(FRAMES, count)).clip(0)
 
@@ -68,7 +74,7 @@ def _shape(dice: Dice, radius: float, velocity: Array) -> Array:
     shape /= shape.max()
     margin = int(np.argmax((shape > 0.004).any(0) | (shape > 0.004).any(1)))  # A smaller kernel is quicker.
     shape = shape[margin : len(shape) - margin, margin : len(shape) - margin]
-    return (shape * dice.log_uniform(0.35, 1) * min(1, 2.5 / radius)).astype(np.float32)
+    return (shape * dice.log_uniform(0.35, 1)).astype(np.float32)
 
 
 def _silt(dice: Dice) -> Array:

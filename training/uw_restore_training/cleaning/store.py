@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +15,7 @@ from uw_restore_training.cleaning.scene import PHOTO_SIDE
 from uw_restore_training.cleaning.synthesis import synthesise
 from uw_restore_training.cleaning.themes import THEMES
 from uw_restore_training.data.folders import find_images, read_image
-from uw_restore_training.networks.cleaner import flow_view, pack, planes
+from uw_restore_training.networks.cleaner import pack, planes
 from uw_restore_training.recipe import MOST_OF_A_THEME
 from uw_restore_training.tensor_file import load_tensors, save_tensors
 
@@ -34,7 +33,7 @@ class ClipStore:
         self._folder = folder / digest.hexdigest()[:12]
 
     def __getitem__(self, number: int) -> dict[str, Tensor]:
-        """``received`` RGB bytes, its flow ``views``, the ``precious`` places, and the steps to both truths."""
+        """``received`` RGB bytes, the ``precious`` places, and the steps to both truths."""
         path = self._folder / f"{number}.safetensors"
         if not path.exists():
             save_tensors(path, "clip", self._render(number))
@@ -46,7 +45,6 @@ class ClipStore:
         received, snowy, clean, precious = (torch.from_numpy(part).permute(0, 3, 1, 2) for part in clip)
         stored = {
             "received": received,
-            "views": torch.from_numpy(np.stack([flow_view(frame) for frame in clip.received])),
             "precious": (torch.max_pool2d(precious, 2) * 255).byte(),
         }
         # Half precision is too coarse for a bright level, so a truth is kept as its difference from the input.

@@ -47,7 +47,7 @@ def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
 
     truths = [clean]
     if dice.chance(theme.snow[open_water]):
-        flakes = snow(dice, dice.chance(theme.dense)) * hue ** (dice.uniform(0, 0.8) * dice.chance(0.7))
+        flakes = snow(dice, theme) * hue ** (dice.uniform(0, 0.8) * dice.chance(0.7))
         truths.append(clean + (flakes if dice.chance(0.5) else flakes * (1 - clean / 280).clip(0)))
     if dice.chance(0.3):  # Cameras sharpen, which puts a dark ring round each flake.
         reach, amount = dice.uniform(0.7, 2), dice.uniform(0.2, 1.4)

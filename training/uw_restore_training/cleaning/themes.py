@@ -11,6 +11,10 @@ class Theme(NamedTuple):
     faint: float = 0.65
     snow: tuple[float, float] = (0.5, 0.8)
     dense: float = 0.45
+    near_lamp: bool = False
+    """Dense snow always has silt, and its large flakes are many and bright."""
+    in_step: bool = False
+    """The flakes drift slowly and together, so that in open water the flow follows them."""
     flawless: float = 0.1
     out_of_focus: float = 0.45
     passer_by: float = 0.45
@@ -29,6 +33,7 @@ class Theme(NamedTuple):
 
 THEMES = {
     "mixed": Theme(),
+    # Faint lines in open water and snow.
     "ropes": Theme(
         open_water=0.75,
         ropes=(1, 1),
@@ -39,6 +44,7 @@ THEMES = {
         passer_by=0.1,
         desnow_percent=(0, 450),
     ),
+    # A detailed sea floor, close by.
     "ground": Theme(
         open_water=0,
         ropes=(0.1, 0),
@@ -52,5 +58,55 @@ THEMES = {
         scale=(0.6, 1),
         contrast=(0.15, 1.6),
         photos_tried=(4, 12),
+    ),
+    # Large bright flakes, mostly over ground.
+    "flurry": Theme(
+        open_water=0.2,
+        ropes=(0.15, 1),
+        faint=0.9,
+        snow=(1, 1),
+        dense=1,
+        near_lamp=True,
+        flawless=0.5,
+        out_of_focus=0.1,
+        passer_by=0.15,
+        nearness=(0, 8),
+        speed=(0.1, 4),
+        scale=(0.6, 1.1),
+        contrast=(0.3, 1.6),
+        photos_tried=(2, 10),
+        desnow_percent=(0, 600),
+    ),
+    # Texture as fine as the pixels, in murk, which is most easily taken for noise.
+    "reef": Theme(
+        open_water=0,
+        ropes=(0.05, 0),
+        snow=(0.1, 0),
+        flawless=0.1,
+        out_of_focus=0,
+        passer_by=0.15,
+        nearness=(1, 8),
+        speed=(0.1, 5),
+        scale=(0.95, 1.6),
+        contrast=(0.12, 0.9),
+        photos_tried=(2, 12),
+        desnow_percent=(-250, 180),
+    ),
+    # Where the flow follows the snow, so that a rope seems to be the thing that drifts.
+    "current": Theme(
+        open_water=0.7,
+        ropes=(0.3, 1),
+        faint=1,
+        snow=(1, 1),
+        dense=1,
+        near_lamp=True,
+        in_step=True,
+        flawless=0.6,
+        out_of_focus=0.1,
+        passer_by=0.05,
+        nearness=(2, 8),
+        speed=(0.1, 4),
+        contrast=(0.4, 1.6),
+        desnow_percent=(0, 600),
     ),
 }

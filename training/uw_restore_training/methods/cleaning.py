@@ -7,13 +7,13 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_training.cleaning.losses import contrast_lost, decibels, harm, wanted
+from uw_restore_training.cleaning.losses import Judge
 from uw_restore_training.cleaning.model_file import export_cleaner, load_cleaner
 from uw_restore_training.cleaning.playback import Playback
 from uw_restore_training.cleaning.store import ClipStore
 from uw_restore_training.data.sampler import Sampler
 from uw_restore_training.methods.base import Method
-from uw_restore_training.networks.cleaner import CleanerNetwork, Planes, to_rgb
+from uw_restore_training.networks.cleaner import CleanerNetwork, Planes, filtered, to_rgb
 from uw_restore_training.recipe import Recipe
 
 
@@ -31,20 +31,17 @@ class CleanerTraining(Method[CleanerNetwork]):
         self._shown: list[Planes] = []
 
     def losses(self, progress: Tensor) -> dict[str, Tensor]:
-        settings, picture = self.recipe.cleaning, self._playback.choose(float(progress))
-        terms: dict[str, Tensor] = {}
-        for _ in range(settings.frames):
-            frames = self._playback.next()
-            picture = self.student(frames.now, picture, frames.flow, frames.has_history, frames.snow)
-            target = wanted(frames, settings.caution)
-            for name, term in (
-                ("decibels", decibels(picture, target, frames, settings)),
-                ("contrast", settings.contrast * contrast_lost(picture[0], frames)),
-                ("harm", settings.harm * harm(picture, frames.now, target)),
-            ):
-                terms[name] = terms.get(name, 0) + term / settings.frames
-        self._playback.remember(picture)
-        self._shown = [frames.now, (picture[0].detach(), picture[1].detach()), target]
+        settings, frames = self.recipe.cleaning, self._playback.next(float(progress))
+        answer = self.student(frames.measures)
+        with torch.autocast(answer.device.type, enabled=False):  # bfloat16 is too coarse for a pixel.
+            cleaned = filtered(frames.now, frames.past, answer.float(), frames.snow)
+            judge = Judge(frames, settings)
+            # No gradient reaches the frames to come, so the past that they get is judged by itself.
+            terms = judge(cleaned.picture) | {
+                "past": settings.past * torch.stack([*judge(cleaned.mixed).values()]).sum()
+            }
+        self._playback.remember(cleaned)
+        self._shown = [frames.now, (cleaned.picture[0].detach(), cleaned.picture[1].detach()), judge.target]
         return terms
 
     def state(self) -> dict[str, Tensor]:

@@ -1,25 +1,35 @@
-"""The cleaner: one step from a frame, and the cleaned frame before it, to the cleaned frame. Pixels are 8-bit levels.
+"""The cleaner: from measures of a frame and its aligned past, it steers two filters. Pixels are 8-bit levels.
 
 The runtime's kernels do everything here but ``Body``, which a model file carries as a graph. Change the rest only
-together with them.
+together with them: ``rendering/plain_cleaning.py`` in the core explains it.
 """
 
+import functools
 from itertools import pairwise
+from typing import NamedTuple
 
-import cv2
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from uw_restore_core.frames import Array
+from uw_restore_core.backends.cleaner_file import HEAD_OUTPUTS, STEM_INPUTS
+from uw_restore_core.rendering.plain_cleaning import SHARPENING
+from uw_restore_core.rendering.plain_measures import DIRECTIONS
 from uw_restore_training.recipe import Cleaning
 
 Planes = tuple[Tensor, Tensor]
 """Full-size luma, and half-size chroma centred on zero."""
 
-_UNIT = 8.0  # Levels to one unit of the network.
-_INPUTS, _OUTPUTS = 56, 72
+# It starts as a mild average over time and space.
+_FIRST_BIASES = [0.5, 0, 0, 0, -3, 0, 0.5, *[-2.5, -2.5, -3, -3, -2, -2, -2, -2] * 3]
+
+
+class Cleaned(NamedTuple):
+    picture: Planes
+    mixed: Planes
+    """Before smoothing. It is the next frame's past."""
+    kept: Tensor
+    """The share of the past in each cell."""
 
 
 class Layers(nn.ModuleList):
@@ -60,41 +70,47 @@ class Body(nn.Module):
 class CleanerNetwork(nn.Module):
     def __init__(self, shape: Cleaning) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(_INPUTS, shape.widths[0], 1)
+        self.stem = nn.Conv2d(STEM_INPUTS, shape.widths[0], 1)
         self.body = Body(shape)
-        self.head = nn.Conv2d(shape.widths[0], _OUTPUTS, 1)
-        with torch.no_grad():  # It starts as a mild average over time and space.
+        self.head = nn.Conv2d(shape.widths[0], HEAD_OUTPUTS, 1)
+        with torch.no_grad():
             self.head.weight.mul_(0.05)
-            self.head.get_parameter("bias").copy_(torch.where(torch.arange(_OUTPUTS) < 24, 0, -1))
+            self.head.get_parameter("bias").copy_(torch.tensor(_FIRST_BIASES))
 
-    def forward(self, now: Planes, before: Planes, flow: Tensor, has_history: Tensor, snow: Tensor) -> Planes:
-        """Sides are multiples of 32. ``has_history`` and ``snow`` are Bx1x1x1, from 0 to 1."""
-        bases = F.avg_pool2d(now[0], 32), F.avg_pool2d(now[1], 16)
-        detail = pack(*(plane - stretch(base, plane) for plane, base in zip(now, bases, strict=True))) / _UNIT
-        changes = [(_warp(before[index], flow, index + 1) - now[index]) * has_history for index in range(2)]
-        change = pack(*changes) / _UNIT
-        level = stretch(torch.cat([bases[0] / 64 - 2, bases[1] / 32], 1), detail)
-        unrest = [
-            (part.abs().mean(1, keepdim=True) * 8 + 1).log()
-            for part in (change[:, :16], change[:, 16:], detail[:, :16])
-        ]
-        flags = torch.cat([has_history, snow], 1).expand(-1, -1, *detail.shape[-2:])
-        answer = self._answer(torch.cat([detail, change, level.contiguous(), *unrest, flags.contiguous()], 1))
-        residual, keep, soften = map(unpack, answer.float().split(24, 1))
-
-        def cleaned(index: int) -> Tensor:
-            mixed = torch.addcmul(now[index], keep[index].sigmoid(), changes[index])
-            return mixed.lerp(_Binomial.apply(mixed), soften[index].sigmoid()).add(residual[index], alpha=_UNIT)
-
-        return cleaned(0), cleaned(1)
-
-    def _answer(self, cells: Tensor) -> Tensor:
-        """``head(body(relu(stem(cells))))``. As products, the ends change the memory layout at no cost."""
-        count, sides = len(cells), cells.shape[-2:]
+    def forward(self, measures: Tensor) -> Tensor:
+        """``head(body(relu(stem(measures))))``. As products, the ends change the memory layout at no cost."""
+        count, sides = len(measures), measures.shape[-2:]
         stem, head = (layer.weight.flatten(1).expand(count, -1, -1) for layer in (self.stem, self.head))
-        features = F.relu(torch.baddbmm(self.stem.get_parameter("bias"), cells.flatten(2).mT, stem.mT))
+        features = F.relu(torch.baddbmm(self.stem.get_parameter("bias"), measures.flatten(2).mT, stem.mT))
         refined = self.body(features.unflatten(1, sides).permute(0, 3, 1, 2))
         return torch.baddbmm(self.head.get_parameter("bias")[:, None], head, refined.flatten(2)).unflatten(2, sides)
+
+
+def filtered(now: Planes, past: Planes, answer: Tensor, desnow: Tensor) -> Cleaned:
+    """Mix in the past and smooth the result, as the network's ``answer`` says. ``desnow`` is Bx1x1x1."""
+    logit, veil, shares = answer[:, :1], answer[:, 1:2], answer[:, 2:].sigmoid().split(1, 1)
+    by_change, by_ring, by_size, texture, chroma_keep = shares[:5]
+    change = past[0] - now[0]
+    ring = torch.add(*_bends(change, 1, 2)) / 2
+    gate = _rows(change.clamp(-64, 64)) * _wide(2 * by_change - 1) + _rows(ring.clamp(-64, 64)) * _wide(2 * by_ring - 1)
+    keep = (_wide(logit) + gate - _rows((change + 0.75 * ring).abs().clamp(max=64)) * _wide(by_size)).sigmoid()
+    step = keep * (_rows(change) + (1 - keep) * _rows(ring) * _wide(texture - 0.5))
+    luma = now[0] + step.flatten(2, 3)
+    chroma = now[1] + (_rows(past[1] - now[1], 2) * _wide(chroma_keep, 2)).flatten(2, 3)
+    mixed = luma, chroma
+    for stage, sharpening in enumerate(SHARPENING):
+        *gains, darker, brighter, chroma_gain, chroma_limit = shares[5 + 8 * stage : 13 + 8 * stage]
+        luma = _smoothed(
+            luma,
+            2**stage,
+            [_wide(0.75 * gain - sharpening) for gain in gains],
+            _wide(64 * darker),
+            _wide(64 * brighter),
+        )
+        limit = _wide(64 * chroma_limit, 2)
+        chroma = _smoothed(chroma, 2**stage, [_wide(0.375 * chroma_gain, 2)] * 2, limit, limit)
+    kept = F.avg_pool2d(keep.detach().mean(3), (1, 4))
+    return Cleaned((luma + stretch(8 * desnow * veil, luma), chroma), mixed, kept)
 
 
 def planes(rgb: Tensor) -> Planes:
@@ -114,53 +130,39 @@ def pack(luma: Tensor, chroma: Tensor) -> Tensor:
     return torch.cat([part.permute(0, 1, 3, 5, 2, 4).flatten(1, 3) for part in parts], 1)
 
 
-def unpack(cells: Tensor) -> Planes:
-    luma, chroma = cells.split([16, 8], 1)
-    return F.pixel_shuffle(luma, 4), F.pixel_shuffle(chroma, 2)
-
-
-def flow_view(rgb: Array) -> Array:
-    """An eighth-size grey picture with its light evened out."""
-    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    small = cv2.resize(grey, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
-    detail = small - cv2.blur(small, (9, 9))
-    return np.clip(128 + 40 * detail / (cv2.blur(np.abs(detail), (9, 9)) + 0.5), 0, 255).astype(np.uint8)
-
-
-def find_flow(view: Array, view_before: Array) -> Array:
-    """2 x height x width at the views' size, in full-size pixels, from this frame back to the one before."""
-    finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    finder.setFinestScale(0)
-    return finder.calc(view, view_before, None).transpose(2, 0, 1) * 8  # type: ignore[call-overload]
-
-
 def stretch(small: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(small, size=like.shape[-2:], mode="bilinear", align_corners=False)
+    """Bilinearly. As two products it is several times quicker than ``interpolate``, and so is its derivative."""
+    down, across = (_spread(small.shape[axis], like.shape[axis], small.device) for axis in (-2, -1))
+    return down.T @ (small @ across)
 
 
-class _Binomial(torch.autograd.Function):
-    """The 3x3 blur is its own transpose, which is far quicker than the derivative of its slices."""
-
-    @staticmethod
-    def forward(context: object, plane: Tensor) -> Tensor:
-        return binomial(plane)
-
-    @staticmethod
-    def backward(context: object, *gradients: Tensor) -> Tensor:
-        return binomial(gradients[0])
+@functools.cache
+def _spread(few: int, many: int, device: torch.device) -> Tensor:
+    return F.interpolate(torch.eye(few, device=device)[None], many, mode="linear")[0]
 
 
-def binomial(plane: Tensor) -> Tensor:
-    padded = F.pad(plane, (1, 1, 1, 1), "replicate")
-    rows = padded[..., 1:, :] + padded[..., :-1, :]
-    rows = rows[..., 1:, :] + rows[..., :-1, :]
-    columns = rows[..., 1:] + rows[..., :-1]
-    return (columns[..., 1:] + columns[..., :-1]) / 16
+def _rows(plane: Tensor, side: int = 4) -> Tensor:
+    """With each row of cells apart, to go with ``_wide``."""
+    return plane.unflatten(2, (-1, side))
 
 
-def _warp(plane: Tensor, flow: Tensor, pixels_per_sample: int) -> Tensor:
+def _wide(cells: Tensor, side: int = 4) -> Tensor:
+    return cells.repeat_interleave(side, 3).unsqueeze(3)
+
+
+def _smoothed(plane: Tensor, distance: int, gains: list[Tensor], darker: Tensor, brighter: Tensor) -> Tensor:
+    side = plane.shape[2] // darker.shape[2]
+    result = _rows(plane, side)
+    for gain, bend in zip(gains, _bends(plane, distance, len(gains)), strict=True):
+        result = result + gain * _rows(bend, side).clamp(-darker, brighter)
+    return result.flatten(2, 3)
+
+
+def _bends(plane: Tensor, distance: int, directions: int) -> list[Tensor]:
     height, width = plane.shape[-2:]
-    flow = stretch(flow, plane) / pixels_per_sample
-    x = (torch.arange(width, device=plane.device) + 0.5 + flow[:, 0]) * (2 / width) - 1
-    y = (torch.arange(height, device=plane.device)[:, None] + 0.5 + flow[:, 1]) * (2 / height) - 1
-    return F.grid_sample(plane, torch.stack([x, y], -1), padding_mode="border", align_corners=False)
+    padded = F.pad(plane / 2, (distance,) * 4, "replicate")
+
+    def neighbours(down: int, right: int) -> Tensor:
+        return padded[..., distance * (1 + down) :, distance * (1 + right) :][..., :height, :width]
+
+    return [neighbours(y, x) + neighbours(-y, -x) - plane for y, x in DIRECTIONS[:directions]]
