@@ -103,6 +103,8 @@ def relay(
     look: Look,
 ) -> None:
     """Restore live video on its way to QGroundControl or another RTP viewer. Ctrl-C ends it."""
+    import cv2
+
     from uw_restore_core.live.allocator import keep_freed_frames
     from uw_restore_core.live.controls import Controls
     from uw_restore_core.live.loop import Setup
@@ -131,6 +133,7 @@ def relay(
     camera = open_camera(source, address, colours)
 
     keep_freed_frames()
+    cv2.setNumThreads(1)  # Its work here is small, and its pool would spin on the cores that the codecs need.
     encoder = LiveEncoder(round(bitrate * 1e6), hardware_encoder)
     recordings = {kind: path for kind, path in ((RESTORED, record), (RAW, record_raw)) if path}
     evidence = Evidence(folder or next((path.parent for path in recordings.values()), Path()))

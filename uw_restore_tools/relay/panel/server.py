@@ -16,6 +16,7 @@ from typing import Any
 from aiohttp import web
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.frames import usable_cores
 from uw_restore_core.look import SETTINGS
 from uw_restore_tools.relay.output import Pair
 from uw_restore_tools.relay.panel.access import Access
@@ -29,7 +30,8 @@ _FILES = {
     "/page.js": ("page.js", "text/javascript"),
 }
 _LARGEST_REQUEST = 2**14
-_PICTURE_SECONDS = 0.1  # between pictures, however many browsers ask
+# Between pictures, however many browsers ask. On two cores, making and showing ten a second delays the video.
+_PICTURE_SECONDS = 0.1 if usable_cores() > 2 else 0.2
 _WATCH_SECONDS = 0.25
 _STALE_SECONDS = 1.5
 
