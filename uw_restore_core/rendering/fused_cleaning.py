@@ -53,9 +53,9 @@ class _Job(ctypes.Structure):
 
 
 def _zeros(shape: tuple[int, ...], dtype: type) -> Array:
-    """Aligned for vectors, and with room for one to read past the end."""
+    """Aligned for vectors, and with room for a chunk to be read past the end."""
     count = math.prod(shape)
-    memory: Array = np.zeros(count + 128, dtype)
+    memory: Array = np.zeros(count + 512, dtype)
     return memory[-memory.ctypes.data % 64 // memory.itemsize :][:count].reshape(shape)
 
 

@@ -72,7 +72,7 @@ INLINE const int16_t *open_window(Window *window, const Cleaning *job, const int
         const int16_t *in = planes + row_start(job, plane, clamp(y, 0, plane_height(job, plane) - 1)) + left;
         if (y >= side * chunk.row + reach || chunk.row % 4 == 0) fetch_ahead(in, side * CHUNK);
         AT(out - LANES) = (at_left ? all(in[0]) : AT(in - LANES)) >> 1;
-        for (int x = 0; x < count; x += LANES) AT(out + x) = AT(in + x) >> 1;
+        UNROLLED for (int x = 0; x < side * CHUNK; x += LANES) AT(out + x) = AT(in + x) >> 1;
         AT(out + count) = (at_right ? all(in[count - 1]) : AT(in + count)) >> 1;
     }
     return window->samples + LANES + reach * PITCH;
