@@ -32,8 +32,8 @@ def noisy(scene=SCENE, count=8, deviation=4):
     return [as_bytes(scene + random.normal(0, deviation, scene.shape)) for _ in range(count)]
 
 
-def snowy(scene, count=8):
-    seeds = np.random.default_rng(1).random((scene.shape[0] + 9 * count, scene.shape[1])) < 0.002
+def snowy(scene, count=8, density=0.002):
+    seeds = np.random.default_rng(1).random((scene.shape[0] + 9 * count, scene.shape[1])) < density
     flakes = cv2.GaussianBlur(seeds * 900.0, (0, 0), 1.4)[..., None]
     return [as_bytes(scene + flakes[9 * step :][: len(scene)]) for step in range(count)]
 
@@ -61,6 +61,31 @@ def test_noise_and_snow_go_and_a_faint_rope_stays(cleaner):
     last = run(restorer, frames)[-1]
     assert error(last, truth) < 0.5 * error(frames[-1], truth)
     assert (last - WATER.astype(float))[rope == 255].mean() > 0.7 * 12
+
+
+THINGS = {
+    "fish": ((150, 160, 160), lambda on, step: cv2.ellipse(on, (20 + 12 * step, 64), (22, 8), 0, 0, 360, 255, -1)),
+    "dark fish": ((4, 4, 4), lambda on, step: cv2.ellipse(on, (20 + 12 * step, 64), (22, 8), 0, 0, 360, 255, -1)),
+    "new digit": ((255, 255, 255), lambda on, step: cv2.putText(on, f"{step // 3}", (90, 70), 0, 0.6, 255, 1)),
+    "laser dot": ((60, 255, 90), lambda on, step: cv2.circle(on, (96, 64), 3, 255, -1)),
+    "tether": ((150, 150, 90), lambda on, step: cv2.line(on, (60 + 4 * step, 0), (40 + 4 * step, 127), 255, 3)),
+}
+
+
+@pytest.mark.parametrize("cleaner", SHIPPED_CLEANERS)
+@pytest.mark.parametrize("thing", THINGS)
+def test_what_moves_or_changes_in_thick_snow_stays_and_leaves_no_trail(cleaner, thing):
+    (colour, draw), ground = THINGS[thing], SCENE * 0.4 + 20
+    covers = [draw(np.zeros(SCENE.shape[:2], np.uint8), step) > 0 for step in range(10)]
+    clouds = snowy(np.zeros_like(SCENE), len(covers), density=0.015)
+    frames = [as_bytes(np.where(cover[..., None], colour, ground) + clouds[step]) for step, cover in enumerate(covers)]
+    shown = run(Restorer("retinex", "onnxruntime", denoise=1, desnow=1, cleaner=cleaner), frames)[-1] - ground
+
+    def contrast(where):
+        return (shown * (colour - ground))[where].sum() / np.square(colour - ground)[where].sum()
+
+    assert 0.75 < contrast(covers[-1]) < 1.25
+    assert thing == "laser dot" or contrast(covers[-2] & ~covers[-1]) < 0.25
 
 
 def test_each_setting_does_its_own_job_by_degrees(restorer):

@@ -155,6 +155,7 @@ class Clips(Section):
     flurry: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 130
     reef: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 600
     current: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
+    shoal: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
 
 
 class Cleaning(Section):

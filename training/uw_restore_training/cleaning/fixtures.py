@@ -56,13 +56,26 @@ def small_animals(dice: Dice, camera_shift: Array) -> Array:
     return np.maximum(_strokes(dice, np.stack(bodies, 1), size * 0.45), _strokes(dice, np.stack(limbs, 1), 1.2))
 
 
+def fish(dice: Dice, camera_shift: Array) -> Array:
+    """Larger than any flake, and as quick. Each comes round again, so that it is often in view."""
+    cover = np.zeros((FRAMES, SIDE, SIDE), np.uint8)
+    for _ in range(dice.integers(1, 4)):
+        forward, length = dice.heading(), dice.log_uniform(14, 40)
+        axes, angle = (round(length), round(length * dice.uniform(0.25, 0.6))), math.atan2(*forward[::-1])
+        places = dice.uniform(0, SIDE, 2) + camera_shift + TIMES[:, None] * forward * dice.log_uniform(1, 30)
+        for frame, place in zip(cover, (places + 30) % (SIDE + 60) - 30, strict=True):
+            cv2.ellipse(frame, place.astype(int).tolist(), axes, math.degrees(angle), 0, 360, (255,), -1, cv2.LINE_AA)
+    skin = (1 + dice.field(int(dice.integers(6, 40))) * dice.uniform(0, 0.2)).clip(0.4, 1)
+    return blurred_clip(cover[..., None] / np.float32(255), dice.log_uniform(0.15, 1.5)) * skin
+
+
 def text(dice: Dice) -> Array:
     """Burnt-in depth and heading, whose last digit may change."""
     canvas = np.zeros((FRAMES, SIDE, SIDE), np.uint8)
     for _ in range(dice.integers(1, 4)):
-        words, corner = "".join(dice.choice(_CHARACTERS, 7)), dice.integers(0, SIDE - 30, 2).tolist()
+        words, corner = "".join(dice.choice(_CHARACTERS, dice.integers(1, 8))), dice.integers(0, SIDE - 30, 2).tolist()
         font, scale, weight = int(dice.integers(3)), dice.uniform(0.35, 1.1), int(dice.integers(1, 3))
-        period = dice.integers(2, 2 * FRAMES)
+        period = round(dice.log_uniform(1, 2 * FRAMES))
         for number, frame in enumerate(canvas):
             cv2.putText(frame, f"{words}{number // period}", corner, font, scale, (255,), weight, cv2.LINE_AA)
     return canvas[..., None] / np.float32(255)

@@ -12,8 +12,7 @@ from uw_restore_training.recipe import Cleaning
 
 # A tile's mean squared contrast where a thin rope of six levels crosses it. Fainter things count less.
 _FAINTEST = 1.5
-# Snow that is let through scatters the measure both ways, so a cut at zero would count only its losses.
-_OVERSHOOT = 0.1
+_EXAGGERATION = 0.3  # What contrast gained costs, beside contrast lost. Free, it would be used to outline things.
 # The mean levels that snow adds, from where it begins to hide a faint rope to where it does.
 _THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
 _FLAKE_OVER_CLOUD = 4.0
@@ -63,7 +62,8 @@ class Judge:
         such a rope as much as a bright one.
         """
         lost = _pooled((self._truth - _pooled(luma, 2)) * self._pattern, 32)
-        return (self._frames.snow * (lost / self._energy).clamp(min=-_OVERSHOOT)).mean()
+        share = lost / self._energy
+        return (self._frames.snow * torch.maximum(share, -_EXAGGERATION * share)).mean()
 
 
 def _wanted(frames: Frames, caution: float) -> Planes:

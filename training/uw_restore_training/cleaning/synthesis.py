@@ -23,7 +23,7 @@ class Clip(NamedTuple):
     """The truth while snow is left alone."""
     clean: Array
     precious: Array
-    """From 0 to 1: where ropes, nets, small animals, text and laser dots are."""
+    """From 0 to 1: where ropes, nets, animals, text and laser dots are."""
 
 
 def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
@@ -36,11 +36,13 @@ def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
 
     precious = np.zeros_like(visible)
     hanging = [fixtures.rope] * (int(dice.integers(1, 5)) * dice.chance(theme.ropes[open_water]))
-    hanging += [kind for kind in (fixtures.net, fixtures.small_animals) if dice.chance(0.09)]
+    often = 5 if theme.crowded else 1
+    chances = {fixtures.net: 0.09, fixtures.small_animals: 0.09 * often, fixtures.fish: 0.75 * theme.crowded}
+    hanging += [kind for kind, chance in chances.items() if dice.chance(chance)]
     for kind in hanging:
         cover = kind(dice, camera_shift)
         clean, precious = _hang(dice, clean, cover, hue, theme), np.maximum(precious, cover)
-    if dice.chance(0.12):
+    if dice.chance(0.12 * often**0.5):
         dots = fixtures.laser_dots(dice)
         clean = clean + dots * (_LASERS[dice.integers(2)] * dice.log_uniform(50, 700))
         precious = np.maximum(precious, dots.clip(0, 1))
@@ -53,7 +55,7 @@ def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
         reach, amount = dice.uniform(0.7, 2), dice.uniform(0.2, 1.4)
         greys = [truth @ np.full((3, 1), amount / 3, np.float32) for truth in truths]
         truths = [truth + (grey - blurred_clip(grey, reach)) for truth, grey in zip(truths, greys, strict=True)]
-    if dice.chance(0.1):
+    if dice.chance(0.1 * often):
         letters, ink = fixtures.text(dice), dice.colour(150, 255)
         truths, precious = [mixed(truth, ink, letters) for truth in truths], np.maximum(precious, letters)
 

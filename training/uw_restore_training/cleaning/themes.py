@@ -15,6 +15,8 @@ class Theme(NamedTuple):
     """Dense snow always has silt, and its large flakes are many and bright."""
     in_step: bool = False
     """The flakes drift slowly and together, so that in open water the flow follows them."""
+    crowded: bool = False
+    """There are fish, and small animals, text and laser dots are common."""
     flawless: float = 0.1
     out_of_focus: float = 0.45
     passer_by: float = 0.45
@@ -107,6 +109,23 @@ THEMES = {
         nearness=(2, 8),
         speed=(0.1, 4),
         contrast=(0.4, 1.6),
+        desnow_percent=(0, 600),
+    ),
+    # In thick snow most of what is bright and new is a flake. A fish, or a digit that has just changed, is not.
+    "shoal": Theme(
+        open_water=0.4,
+        ropes=(0.4, 0.6),
+        faint=0.25,
+        snow=(1, 1),
+        dense=0.9,
+        near_lamp=True,
+        crowded=True,
+        flawless=0.4,
+        out_of_focus=0.1,
+        passer_by=0.15,
+        nearness=(1, 8),
+        speed=(0.1, 5),
+        contrast=(0.25, 1.2),
         desnow_percent=(0, 600),
     ),
 }
