@@ -156,6 +156,7 @@ class Clips(Section):
     reef: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 600
     current: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
     shoal: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
+    ripples: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 400
 
 
 class Cleaning(Section):

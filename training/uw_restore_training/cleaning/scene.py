@@ -34,6 +34,9 @@ def moving_scene(dice: Dice, photos: Sequence[Array], theme: Theme, open_water: 
         origin = dice.uniform(0.35, 0.65, 2).astype(np.float32) * _GROUND_SIDE
         seen = _look(np.dstack([_ground(dice, photos, theme), near]), grid * dice.uniform(*theme.scale) + origin)
         scene, visible = seen[..., :3], seen[..., 3:].clip(0, 1)
+        if theme.shimmer:
+            detail = scene - blurred_clip(scene, dice.uniform(0.7, 1.5))
+            scene = scene + detail * dice.noise(FRAMES, SIDE, SIDE, 1) * dice.uniform(0, theme.shimmer)
     if dice.chance(theme.passer_by):
         body, cover = _passer_by(dice, photos)
         scene, visible = mixed(scene, body, cover), np.maximum(visible, cover)

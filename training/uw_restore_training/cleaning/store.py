@@ -20,7 +20,7 @@ from uw_restore_training.recipe import MOST_OF_A_THEME
 from uw_restore_training.tensor_file import load_tensors, save_tensors
 
 # Raise it with any change to the synthesis, so that clips made before are not used.
-_REVISION = 1
+_REVISION = 2
 
 
 class ClipStore:

@@ -41,7 +41,11 @@ def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
     hanging += [kind for kind, chance in chances.items() if dice.chance(chance)]
     for kind in hanging:
         cover = kind(dice, camera_shift)
-        clean, precious = _hang(dice, clean, cover, hue, theme), np.maximum(precious, cover)
+        is_fish = kind is fixtures.fish
+        clean = _hang(dice, clean, cover, hue, theme, dark=0.6 if is_fish else 0.3)
+        if is_fish:  # Its wake counts too: the ground that a dark fish uncovers looks like a flake.
+            cover = np.max([np.roll(cover, frames, 0) for frames in (-1, 0, 1)], 0)
+        precious = np.maximum(precious, cover)
     if dice.chance(0.12 * often**0.5):
         dots = fixtures.laser_dots(dice)
         clean = clean + dots * (_LASERS[dice.integers(2)] * dice.log_uniform(50, 700))
@@ -73,11 +77,11 @@ def _in_water(dice: Dice, scene: Array, contrast: Array, hue: Array, dark: bool)
     return mixed(veil, scene * hue ** dice.uniform(0.2, 1), contrast) * (light * flicker)
 
 
-def _hang(dice: Dice, picture: Array, cover: Array, hue: Array, theme: Theme) -> Array:
-    """Brighter or darker than what is behind it, by as little as four levels."""
+def _hang(dice: Dice, picture: Array, cover: Array, hue: Array, theme: Theme, dark: float) -> Array:
+    """Brighter than what is behind it or, with the probability ``dark``, darker; by as little as four levels."""
     tint = np.exp(dice.colour(-0.6, 0.6)) if dice.chance(0.25) else hue ** (dice.random() * dice.chance(0.6))
     contrast = tint / tint.mean() * (dice.log_uniform(4, 30) if dice.chance(theme.faint) else dice.log_uniform(20, 150))
-    if dice.chance(0.3):
-        contrast = -np.minimum(contrast, 0.8 * picture[0].mean((0, 1)))
+    if dice.chance(dark):
+        contrast = -np.minimum(contrast, 0.95 * picture[0].mean((0, 1)))
     behind = blurred_clip(picture, 4) if dice.chance(0.4) else picture  # A near rope hides the texture behind it.
     return mixed(picture, behind + contrast, cover)

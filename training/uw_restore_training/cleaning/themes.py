@@ -26,6 +26,8 @@ class Theme(NamedTuple):
     """The camera's, in pixels a frame."""
     scale: tuple[float, float] = (0.7, 1.25)
     """Pixels of ground to one of the clip. Above 1, fine detail flickers as it moves."""
+    shimmer: float = 0
+    """At most this share of the ground's finest detail is new in each frame."""
     contrast: tuple[float, float] = (0.13, 1.6)
     photos_tried: tuple[int, int] = (1, 6)
     """The most detailed of so many becomes the ground."""
@@ -127,5 +129,21 @@ THEMES = {
         speed=(0.1, 5),
         contrast=(0.25, 1.2),
         desnow_percent=(0, 600),
+    ),
+    # Ripples of light and a changing view renew some of a reef's texture, so the past holds only the rest.
+    "ripples": Theme(
+        open_water=0,
+        ropes=(0.05, 0),
+        snow=(0.05, 0),
+        flawless=0.05,
+        out_of_focus=0,
+        passer_by=0.1,
+        nearness=(1, 8),
+        speed=(0.2, 5),
+        scale=(0.8, 1.4),
+        shimmer=0.6,
+        contrast=(0.12, 0.7),
+        photos_tried=(3, 12),
+        desnow_percent=(-400, 150),
     ),
 }
