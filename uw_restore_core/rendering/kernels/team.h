@@ -48,7 +48,10 @@ static void wait_for_last_bands(Team *team) {
 
 static void share_out(Work *work, const void *job, int threads) {
     Team *team = threads > 1 ? malloc(sizeof(Team)) : NULL;
-    if (!team) return work(job, &(atomic_int){0});
+    if (!team) {
+        atomic_int next = 0;
+        return work(job, &next);
+    }
     *team = (Team){.work = work, .job = job, .members = 1};
     pthread_rwlock_init(&team->in_frame, NULL);
     for (int started = 1; started < threads; started++) {
