@@ -9,6 +9,7 @@ import pytest
 
 from uw_restore_core import Restorer
 from uw_restore_core.backends.cleaner_file import SHIPPED_CLEANERS, load_cleaner, open_body, run_body
+from uw_restore_core.gpu.agreement import CLEANING_TRIAL_SIZE, REQUIRED_DB, measure_cleaning
 from uw_restore_core.rendering import fused_cleaning
 from uw_restore_core.rendering.fixed_layers import fixed_network, read_body
 from uw_restore_core.rendering.fused_cleaning import FusedCleaning
@@ -38,6 +39,15 @@ def test_blocks_are_compared_as_defined(kernels, size):
     cleaner, clip = random_cleaner(16), frames(*size, "rgb")
     ours = compared(FusedCleaning(fixed_network(cleaner, []), *size), clip)
     assert_same_comparison(ours, compared(PlainCleaning(cleaner, copy_body), clip))
+
+
+def test_the_self_check_forgives_rounding_but_not_a_wrong_comparison(kernels):
+    cleaner = load_cleaner("cpu")
+    cleaning = FusedCleaning(fixed_network(cleaner, read_body(cleaner)), *CLEANING_TRIAL_SIZE)
+    assert min(measure_cleaning(cleaner, cleaning).values()) > REQUIRED_DB + 5
+    compare = cleaning.compare
+    cleaning.compare = lambda offsets: compare(offsets + 2)
+    assert min(measure_cleaning(cleaner, cleaning).values()) < REQUIRED_DB
 
 
 @pytest.mark.parametrize("name", SHIPPED_CLEANERS)

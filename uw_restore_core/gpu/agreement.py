@@ -16,7 +16,8 @@ from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.picture.guards import guard
 from uw_restore_core.planes import Frame
 from uw_restore_core.rendering import plain
-from uw_restore_core.rendering.cleaning import Cleaning, Tracker, bases_of
+from uw_restore_core.rendering.cleaning import Cleaning, bases_of
+from uw_restore_core.rendering.flow import FlowFinder
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
@@ -59,21 +60,8 @@ def measure_agreement(model: Model, runner: Runner) -> dict[str, float]:
 def measure_cleaning(cleaner: Cleaner, cleaning: Cleaning) -> dict[str, float]:
     """Likewise on the last of three moving, noisy and snowy frames. ``cleaning`` is for the trial's size."""
     reference = PlainCleaning(cleaner, functools.partial(run_body, open_body(cleaner)))
-    grade, random, scores = Grade(Correction.from_matrix(IDENTITY_MATRIX)), np.random.default_rng(0), {}
-    for name, scene in trial_frames(*CLEANING_TRIAL_SIZE).items():
-        trackers = {each: Tracker(each) for each in (reference, cleaning)}
-        for step in range(3):
-            flakes = cv2.blur(900.0 * (random.random(scene.shape[:2]) < 0.002), (3, 3))[..., None]
-            noisy = np.roll(scene, 3 * step, axis=1) + flakes + random.normal(0, 4, scene.shape)
-            frame = noisy.clip(0, 255).astype(np.uint8).astype(np.uint16) * 257
-            for each, track in trackers.items():
-                overview = each.split(frame)
-                each.prepare(bases_of(overview), track(overview, continues=True), desnow=1.0)
-                each.run_body()
-                each.blend()
-        ours, theirs = (np.asarray(each.correct(frame, grade, denoise=1.0)) for each in (cleaning, reference))
-        scores[name] = psnr(ours * (_STRETCH / 257), theirs * (_STRETCH / 257))
-    return scores
+    random, scenes = np.random.default_rng(0), trial_frames(*CLEANING_TRIAL_SIZE)
+    return {name: _compare_cleaning(reference, cleaning, scene, random) for name, scene in scenes.items()}
 
 
 def psnr(ours: Array, theirs: Array) -> float:
@@ -88,3 +76,29 @@ def _compare(reference: CpuBackend, runner: Runner, rgb: Array) -> float:
         return -math.inf
     ours, theirs = (guard(thumbnail, each)[0] for each in (correction, reference.estimate(thumbnail)))
     return psnr(np.asarray(runner.correct(rgb, Grade(ours))), np.asarray(plain.correct(rgb, Grade(theirs))))
+
+
+def _compare_cleaning(reference: Cleaning, cleaning: Cleaning, scene: Array, random: np.random.Generator) -> float:
+    """Both follow one flow, since in plain water mere rounding decides it. What it is found from is compared too."""
+    both, find_flow, flow, scores = (cleaning, reference), FlowFinder(), None, []
+
+    def compare(offsets: Array) -> Array:
+        moments = [each.compare(offsets) for each in both]
+        scores.append(psnr(*(np.sign(each) * np.sqrt(np.abs(each)) for each in moments)))
+        return moments[1]
+
+    for step in range(3):
+        flakes = cv2.blur(900.0 * (random.random(scene.shape[:2]) < 0.002), (3, 3))[..., None]
+        noisy = np.roll(scene, 3 * step, axis=1) + flakes + random.normal(0, 4, scene.shape)
+        frame = noisy.clip(0, 255).astype(np.uint8).astype(np.uint16) * 257
+        overviews = [each.split(frame) for each in both]
+        if step:
+            scores.append(psnr(*overviews))
+            flow = find_flow(overviews[1][3:], flow, compare)
+        for each, overview in zip(both, overviews, strict=True):
+            each.prepare(bases_of(overview), flow, desnow=1.0)
+            each.run_body()
+            each.blend()
+    grade = Grade(Correction.from_matrix(IDENTITY_MATRIX))
+    pictures = (np.asarray(each.correct(frame, grade, denoise=1.0)) * (_STRETCH / 257) for each in both)
+    return float(np.min([*scores, psnr(*pictures)]))
