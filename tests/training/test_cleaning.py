@@ -97,7 +97,8 @@ def test_the_runtime_cleans_as_training_does(photos, monkeypatch, name, desnow):
     monkeypatch.setattr("uw_restore_training.cleaning.playback._LANES_PER_SAMPLE", 1)
     monkeypatch.setattr("uw_restore_core.rendering.fused.library", lambda: None)  # The definition, without rounding.
     playback, network = loop.build_method(miniature(photos), photos)._playback, load_cleaner(name)
-    number = list(THEMES).index("flurry") * MOST_OF_A_THEME
+    monkeypatch.setitem(THEMES, "flurry", THEMES["flurry"]._replace(flawless=0))  # So that there is noise to remove.
+    number = list(THEMES).index("flurry") * MOST_OF_A_THEME + 1
     frames = np.ascontiguousarray(playback._store[number]["received"][1:6].permute(0, 2, 3, 1))
     torch.manual_seed(0)
     for step, deployed in enumerate(by_cleaner(name, "onnxruntime")(frames, desnow, np.eye(3, 4))):
