@@ -33,10 +33,7 @@ def photos(tmp_path_factory):
 
 
 def miniature(photos, *overrides):
-    few = [
-        "cleaning.clips={mixed: 1, ropes: 1, ground: 1, flurry: 1, reef: 1, current: 1, shoal: 1, ripples: 1}",
-        f"cleaning.store={photos / 'clips'}",
-    ]
+    few = [*(f"cleaning.clips.{theme}=1" for theme in THEMES), f"cleaning.store={photos / 'clips'}"]
     return load_recipe("cleaner_cpu", [*few, "data.batch_size=1", "optimiser.steps=4", *overrides])
 
 

@@ -149,14 +149,15 @@ class RetiDiff(Section):
 class Clips(Section):
     """How many of each theme, in the order of ``cleaning.themes.THEMES``."""
 
-    mixed: Annotated[int, Field(ge=1, le=MOST_OF_A_THEME)] = 850
+    mixed: Annotated[int, Field(ge=1, le=MOST_OF_A_THEME)] = 600
     ropes: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 200
-    ground: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 500
-    flurry: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 130
-    reef: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 600
-    current: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
-    shoal: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
-    ripples: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 400
+    ground: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 400
+    flurry: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 40
+    reef: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 500
+    current: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 380
+    shoal: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 550
+    ripples: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
+    night: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 250
 
 
 class Cleaning(Section):
@@ -168,11 +169,11 @@ class Cleaning(Section):
     widths: tuple[Literal[16, 32], Width, Width, Width] = (16, 16, 32, 32)
     layers_down: tuple[Depth, Depth, Depth, Depth] = (0, 2, 2, 2)
     layers_up: tuple[Depth, Depth, Depth] = (1, 2, 1)
-    precious: Weight = 4.0
-    contrast: Weight = 55.0
-    harm: Weight = 1.0
-    caution: Share = 0.9
-    past: Weight = 0.25
+    precious: Weight = 8.0
+    contrast: Weight = 72.0
+    harm: Weight = 3.0
+    caution: Share = 0.85
+    past: Weight = 0.4
     tiles: Share = 0.2
     floor: Annotated[float, Field(gt=0)] = 1.0
 

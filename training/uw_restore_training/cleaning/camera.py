@@ -14,10 +14,11 @@ def as_bytes(levels: Array) -> Array:
     return np.rint(levels).clip(0, 255).astype(np.uint8)
 
 
-def received(dice: Dice, clip: Array) -> Array:
+def received(dice: Dice, clip: Array, at_night: bool) -> Array:
     level = dice.uniform(1.5, 6) if dice.chance(0.5) else dice.log_uniform(0.3, 12)
+    noise = _clumps(dice, clip.shape) if at_night else _noise(dice, clip.shape) * level
     by_light = ((clip + 20) / (float(clip.mean()) + 20)) ** dice.uniform(-0.3, 0.5)
-    frames = _compressed(dice, as_bytes(clip + _noise(dice, clip.shape) * by_light * level))
+    frames = _compressed(dice, as_bytes(clip + noise * by_light))
     return _compressed(dice, frames) if dice.chance(0.1) else frames  # Some footage has been saved twice.
 
 
@@ -51,6 +52,18 @@ def _noise(dice: Dice, shape: tuple[int, ...]) -> Array:
 
     colour = grain(3, dice.log_uniform(0.2, 3.5)) * (colourful * np.exp(dice.colour(-0.3, 0.3)))
     return colour + grain(1, dice.uniform(0, 1.1)) * (1 - 0.6 * colourful)
+
+
+def _clumps(dice: Dice, shape: tuple[int, ...]) -> Array:
+    """At high gain a camera removes the finest noise itself. What is left is coarse, and more so in colour."""
+
+    def grain(channels: int, sigma: float) -> Array:
+        scales = [blurred_clip(dice.noise(*shape[:3], channels), sigma * share) for share in (0.35, 1)]
+        return scales[0] * (dice.uniform(0.3, 1) / scales[0][0].std()) + scales[1] / scales[1][0].std()
+
+    colour, level = grain(3, dice.uniform(2, 6)), dice.log_uniform(0.4, 2.5)
+    colour -= (colour @ np.array([0.299, 0.587, 0.114], np.float32))[..., None]
+    return (colour * dice.uniform(0.5, 2.5) + grain(1, dice.uniform(1.2, 3.5))) * level
 
 
 def _compressed(dice: Dice, frames: Array) -> Array:

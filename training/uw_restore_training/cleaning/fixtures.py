@@ -70,14 +70,15 @@ def fish(dice: Dice, camera_shift: Array) -> Array:
 
 
 def text(dice: Dice) -> Array:
-    """Burnt-in depth and heading, whose last digit may change."""
+    """Burnt-in depth and heading, whose last digits change."""
     canvas = np.zeros((FRAMES, SIDE, SIDE), np.uint8)
     for _ in range(dice.integers(1, 4)):
-        words, corner = "".join(dice.choice(_CHARACTERS, dice.integers(1, 8))), dice.integers(0, SIDE - 30, 2).tolist()
+        words, corner = "".join(dice.choice(_CHARACTERS, dice.integers(5))), dice.integers(0, SIDE - 30, 2).tolist()
         font, scale, weight = int(dice.integers(3)), dice.uniform(0.35, 1.1), int(dice.integers(1, 3))
-        period = round(dice.log_uniform(1, 2 * FRAMES))
+        period, readings = round(dice.log_uniform(1, FRAMES)), dice.integers(10 ** dice.integers(1, 5), size=FRAMES)
+        edges = cv2.LINE_AA if dice.chance(0.5) else cv2.LINE_8
         for number, frame in enumerate(canvas):
-            cv2.putText(frame, f"{words}{number // period}", corner, font, scale, (255,), weight, cv2.LINE_AA)
+            cv2.putText(frame, f"{words}{readings[number // period]}", corner, font, scale, (255,), weight, edges)
     return canvas[..., None] / np.float32(255)
 
 

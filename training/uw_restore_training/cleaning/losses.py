@@ -18,7 +18,7 @@ _THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
 _FLAKE_OVER_CLOUD = 4.0
 _UNSEEN = 9.0  # A squared error too small to count as harm.
 _WORST_PATCHES = 8
-_HARM_TO_A_STILL = 12.0  # One frame cannot tell a flake from a shell, so where in doubt it leaves both.
+_HARM_TO_A_STILL = 25.0  # One frame cannot tell a flake from a shell, so where in doubt it leaves both.
 
 
 class Judge:

@@ -22,7 +22,7 @@ from uw_restore_training.networks.cleaner import Cleaned, Planes
 from uw_restore_training.recipe import MOST_OF_A_THEME, Clips
 
 _LANES_PER_SAMPLE = 12
-_STILLS, _MISSED_CUTS, _DROPS = 0.07, 0.6, 0.005
+_MISSED_CUTS, _DROPS = 0.6, 0.005
 _LONG, _LONGEST, _FROZEN, _BRIEF = 0.04, 100, 0.005, 0.3
 
 
@@ -126,19 +126,20 @@ class Playback:
 
 def _new_play(dice: Dice, clips: list[int], after_another: bool) -> Play:
     """It may begin with the history of the clip before, as after a cut that nothing noticed."""
-    as_stills, frozen, direction = dice.chance(_STILLS), dice.chance(_FROZEN), int(dice.choice([1, 1, -1]))
+    number = dice.choice(len(clips), p=[count / sum(clips) for count in clips])
+    theme = list(THEMES.values())[number]
+    as_stills, frozen, direction = dice.chance(theme.stills), dice.chance(_FROZEN), int(dice.choice([1, 1, -1]))
     if frozen or dice.chance(_LONG):
         length = int(dice.integers(FRAMES, _LONGEST))
     else:
         length = int(dice.integers(1, 4)) if dice.chance(_BRIEF) else FRAMES
-    theme = dice.choice(len(clips), p=[count / sum(clips) for count in clips])
     return Play(
-        clip=theme * MOST_OF_A_THEME + int(dice.integers(clips[theme])),
+        clip=number * MOST_OF_A_THEME + int(dice.integers(clips[number])),
         orientation=int(dice.integers(8)),
         frame=0 if direction > 0 else FRAMES - 1,
         direction=0 if frozen else direction,
         frames_left=length - 1,
-        snow_percent=int(min(max(dice.uniform(*list(THEMES.values())[theme].desnow_percent), 0), 100)),
+        snow_percent=int(min(max(dice.uniform(*theme.desnow_percent), 0), 100)),
         as_stills=as_stills,
         has_history=after_another and not as_stills and dice.chance(_MISSED_CUTS),
     )

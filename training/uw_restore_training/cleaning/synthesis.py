@@ -33,6 +33,8 @@ def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
     hue = mixed(hue, 1, dice.chance(0.35) * dice.uniform(0.5, 1))
     dark = dice.chance(0.5 if open_water else 0.1)
     clean = _in_water(dice, scene, visible * min(dice.log_uniform(*theme.contrast), 1), hue, dark)
+    if theme.at_night:
+        clean *= min(dice.uniform(15, 70) / float(clean.mean()), 1)
 
     precious = np.zeros_like(visible)
     hanging = [fixtures.rope] * (int(dice.integers(1, 5)) * dice.chance(theme.ropes[open_water]))
@@ -65,7 +67,7 @@ def synthesise(dice: Dice, photos: Sequence[Array], theme: Theme) -> Clip:
 
     truths = [truth.clip(0, 255).astype(np.float32, copy=False) for truth in truths]
     flawless = dice.chance(theme.flawless)
-    frames = camera.as_bytes(truths[-1]) if flawless else camera.received(dice, truths[-1])
+    frames = camera.as_bytes(truths[-1]) if flawless else camera.received(dice, truths[-1], theme.at_night)
     return Clip(frames, truths[-1], truths[0], precious)
 
 

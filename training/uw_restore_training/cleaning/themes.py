@@ -17,6 +17,10 @@ class Theme(NamedTuple):
     """The flakes drift slowly and together, so that in open water the flow follows them."""
     crowded: bool = False
     """There are fish, and small animals, text and laser dots are common."""
+    at_night: bool = False
+    """The picture is dim, and the camera's own filter has left its noise in coarse clumps."""
+    stills: float = 0.07
+    """Drawn for each play."""
     flawless: float = 0.1
     out_of_focus: float = 0.45
     passer_by: float = 0.45
@@ -145,5 +149,16 @@ THEMES = {
         contrast=(0.12, 0.7),
         photos_tried=(3, 12),
         desnow_percent=(-400, 150),
+    ),
+    "night": Theme(
+        open_water=0.45,
+        faint=0.3,
+        snow=(0.15, 0.15),
+        at_night=True,
+        stills=0.5,
+        flawless=0,
+        out_of_focus=1,
+        nearness=(-4, 2),
+        photos_tried=(1, 2),
     ),
 }

@@ -1,7 +1,7 @@
 # The `gpu` cleaner, from sharp photos alone.
 version: 1
 method: cleaning
-data: {batch_size: 4}
+data: {batch_size: 6}
 cleaning:
   name: gpu
   photos: [sharp]
@@ -9,4 +9,9 @@ cleaning:
   widths: [32, 32, 64, 64]
   layers_down: [1, 1, 1, 1]
   layers_up: [1, 1, 1]
-optimiser: {name: muon, steps: 300000, learning_rate: 1.5e-3, warmup_steps: 200, weight_decay: 0.03, ema: 0.995}
+  # It tells ropes and fish from snow more easily than `cpu`, so it needs less urging to keep them.
+  precious: 4
+  contrast: 42
+  harm: 1.5
+  clips: {mixed: 650, ropes: 150, flurry: 40, current: 320, shoal: 350}
+optimiser: {name: muon, steps: 120000, learning_rate: 1.0e-3, warmup_steps: 200, weight_decay: 0.03, ema: 0.998}
