@@ -140,3 +140,12 @@ def test_only_a_thick_cloud_keeps_its_mottle_and_it_loses_its_veil():
     assert torch.equal(Judge(sparse, Cleaning(caution=1)).target[0], sparse.truth[0])
     left = Judge(thick, Cleaning(caution=1)).target[0] - thick.truth[0]
     assert left.std() > 2 and left.mean().abs() < 0.1
+
+
+def test_a_still_loses_sparse_flakes_but_keeps_what_could_be_gravel():
+    grain = torch.rand(1, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
+    sparse, thick = (
+        rope_in(80.0 * (grain > share))._replace(has_history=torch.zeros(1, 1, 1, 1)) for share in (0.995, 0.9)
+    )
+    assert torch.equal(Judge(sparse, Cleaning()).target[0], sparse.truth[0])
+    assert torch.equal(Judge(thick, Cleaning()).target[0], thick.now[0])

@@ -16,9 +16,10 @@ _EXAGGERATION = 0.3  # What contrast gained costs, beside contrast lost. Free, i
 # The mean levels that snow adds, from where it begins to hide a faint rope to where it does.
 _THIN_CLOUD, _THICK_CLOUD = 3.5, 7.0
 _FLAKE_OVER_CLOUD = 4.0
+_FEW_FLAKES, _LIKE_GRAVEL = 0.7, 2.0  # Likewise, where one frame can no longer tell snow from a speckled sea floor.
 _UNSEEN = 9.0  # A squared error too small to count as harm.
 _WORST_PATCHES = 8
-_HARM_TO_A_STILL = 25.0  # One frame cannot tell a flake from a shell, so where in doubt it leaves both.
+_HARM_TO_A_STILL = 8.0  # One frame cannot tell a flake from a shell, so where in doubt it leaves both.
 
 
 class Judge:
@@ -70,15 +71,19 @@ def _wanted(frames: Frames, caution: float) -> Planes:
     """The truth, with the mottle of a thick cloud left in open water. Its veil and its brighter flakes still go.
 
     There the flow follows the snow, so the past cannot tell a faint rope from mottle. To erase one is to erase both.
+    For the same reason, a still keeps all but sparse snow.
     """
     luma, chroma = frames.truth
     level = frames.flakes.mean((1, 2, 3), keepdim=True)
-    thickness = ((level / frames.snow.clamp(min=0.01) - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1)
+    full_level = level / frames.snow.clamp(min=0.01)
+    thickness = ((full_level - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1) * frames.has_history
+    stays = ((full_level - _FEW_FLAKES) / (_LIKE_GRAVEL - _FEW_FLAKES)).clamp(0, 1) * (1 - frames.has_history)
     cloud = _pooled(torch.minimum(frames.flakes, _FLAKE_OVER_CLOUD * level), 2)
     mottle = cloud - stretch(_pooled(cloud, 16), cloud)
     texture = _pooled(luma, 2).diff(dim=-1).abs() * (frames.precious[..., 1:] + frames.precious[..., :-1] == 0)
     openness = (-_pooled(F.pad(texture, (0, 1)), 24).square() / 0.5).exp()
-    return luma + stretch(mottle * stretch(caution * thickness * openness, mottle), luma), chroma
+    left = stretch(mottle * stretch(caution * thickness * openness, mottle), luma) + stays * frames.flakes
+    return luma + left, chroma
 
 
 def _pooled(plane: Tensor, side: int) -> Tensor:
