@@ -29,7 +29,8 @@ _LONGEST_STEP = 3
 _MARGIN = 0.05
 _LEAST_VARIANCE = 0.3
 # Blocks are pooled widely and then closely: the window's side, and how firmly each estimate holds to the one before.
-_POOLS = ((11, 3), (3, 10))
+# The windows are Gaussian. A box turns an error that alternates from block to block around, and the past then feeds it.
+_POOLS = ((19, 3), (3, 10))
 
 
 class FlowFinder:
@@ -76,7 +77,7 @@ def _refined(flow: Array, moments: Array) -> Array:
     terms *= BLOCK**2 / (np.maximum(dd, 0) + _LEAST_VARIANCE)  # A block with a flake or a fish in it counts less.
     right, down = flow
     for side, firmness in _POOLS:
-        xx, xy, yy, across, along = (cv2.blur(term, (side, side)) for term in terms)
+        xx, xy, yy, across, along = (cv2.GaussianBlur(term, (side, side), 0) for term in terms)
         # Along a clean straight edge, single precision would otherwise leave no determinant.
         hold = firmness + (xx + yy) * 1e-3
         xx, yy, across, along = xx + hold, yy + hold, across + hold * right, along + hold * down
