@@ -39,7 +39,8 @@ class BorderWatch:
         if rgb.shape != self._shape:
             self._shape, self._borders, cut = rgb.shape, NO_BORDERS, True
         else:
-            cut = cv2.norm(self._mosaic, before, cv2.NORM_L1) > _CUT * mosaic.size
+            # Given two arrays, cv2.norm crashes if Ctrl-C comes during the call.
+            cut = cv2.norm(cv2.absdiff(self._mosaic, before), cv2.NORM_L1) > _CUT * mosaic.size
         if self._borders != NO_BORDERS:
             self._check(rgb)
         if cut:

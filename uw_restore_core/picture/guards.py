@@ -57,5 +57,5 @@ def structure(thumbnail: Array) -> float:
     light = luminance(thumbnail)
     halves = light[::2, ::2] + light[1::2, 1::2], light[::2, 1::2] + light[1::2, ::2]
     black, white = (half[2:-2, 2:-2] - _BOX @ half @ _BOX.T for half in halves)
-    by_chance = _SIGNIFICANT_DEVIATIONS * cv2.norm(black, white, cv2.NORM_L2SQR) / 2 / black.size**1.5
+    by_chance = _SIGNIFICANT_DEVIATIONS * cv2.norm(black - white, cv2.NORM_L2SQR) / 2 / black.size**1.5
     return 255 / 2 * math.sqrt(max(float(np.vdot(black, white)) / black.size - by_chance, 0.0))
