@@ -4,7 +4,7 @@ from PIL import Image, ImageOps
 
 from uw_restore_core import Lock
 from uw_restore_core.media.reef import render_scene
-from uw_restore_tools.grey_card import parse_box
+from uw_restore_tools.locks.grey_card import parse_box
 
 from .make_photos import save, survey_exif
 from .make_videos import make_video

@@ -16,7 +16,7 @@ import pytest
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from uw_restore_tools.overlap import read_ahead, write_behind
+from uw_restore_tools.batches.overlap import read_ahead, write_behind
 from uw_restore_tools.videos.reader import Picture
 from uw_restore_tools.videos.writer import create_video
 

@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from uw_restore_tools.kinds import BAG, kind_of
+from uw_restore_tools.files.kinds import BAG, kind_of
 
 from .make_bags import ROS1, dive, write_ros1, write_ros2
 from .make_photos import DEEP_SCENE, SCENE, load, save

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from uw_restore_core.media.reef import render_scene
-from uw_restore_tools import preview
-from uw_restore_tools.sheet import make_sheet
+from uw_restore_tools.preview import choices as preview
+from uw_restore_tools.preview.sheet import make_sheet
 
 from .make_bags import dive, write_ros2
 from .make_photos import save

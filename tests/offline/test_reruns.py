@@ -11,8 +11,8 @@ from PIL import ExifTags, Image
 
 from uw_restore_core import Restorer, __version__
 from uw_restore_core.backends.model import model_path
-from uw_restore_tools.origin import MARK, read_origin
-from uw_restore_tools.reruns import picture_settings
+from uw_restore_tools.batches.origin import MARK, read_origin
+from uw_restore_tools.batches.reruns import picture_settings
 
 from .make_bags import ROS1, cut, dive, originals, parsed, storage_file, write_ros1, write_ros2, write_split
 from .make_photos import SCENE, load, save

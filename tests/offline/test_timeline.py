@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from uw_restore_tools.timeline import SoundTimeline, Timeline
+from uw_restore_tools.files.timeline import SoundTimeline, Timeline
 
 
 def mend(times, timeline=None):

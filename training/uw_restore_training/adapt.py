@@ -14,7 +14,7 @@ from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends.model import Model, load_model
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_tools.sheet import save_picture, save_sheet
+from uw_restore_tools.preview.sheet import save_picture, save_sheet
 from uw_restore_training.data.augment import change_water, jitter_colour
 from uw_restore_training.data.folders import squash, to_batch, to_pictures
 from uw_restore_training.evaluation import metrics

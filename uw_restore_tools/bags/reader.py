@@ -15,8 +15,8 @@ from uw_restore_tools.bags.metadata import METADATA_NAME, SourceMetadata, humble
 from uw_restore_tools.bags.records import ZSTD_MAGIC, DamageError, Index, Message, Record, StorageFile, Topic
 from uw_restore_tools.bags.ros1_file import ROS1_MAGIC, Ros1File
 from uw_restore_tools.bags.sqlite_file import SqliteFile
-from uw_restore_tools.kinds import is_bag_file
-from uw_restore_tools.recordings import natural_order
+from uw_restore_tools.files.kinds import is_bag_file
+from uw_restore_tools.files.recordings import natural_order
 
 _SPLIT_ENDING = re.compile(r"(_[0-9]+)?\.(mcap|db3)(\.zstd)?$", re.IGNORECASE)
 _SPLIT_NUMBER = re.compile(r"_([0-9]+)\.\w+$")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol
 
 from uw_restore_tools.bags.records import Message
-from uw_restore_tools.random_access import read_at
+from uw_restore_tools.files.random_access import read_at
 
 LONGEST_RECORD = 2**31
 CUT_HEADER = -1  # the kind of a record whose own header is cut off

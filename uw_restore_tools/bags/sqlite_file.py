@@ -15,7 +15,7 @@ from uw_restore_tools.bags.compression import unzstd
 from uw_restore_tools.bags.records import ORIGIN_NAME, Extra, Index, Message, Record, StorageFile, Topic
 from uw_restore_tools.bags.sqlite_log import replay_log
 from uw_restore_tools.bags.sqlite_pages import Pages, ends_in_zeroed_sectors, has_malformed_rows, is_cut_off
-from uw_restore_tools.recordings import journals_of
+from uw_restore_tools.files.recordings import journals_of
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;

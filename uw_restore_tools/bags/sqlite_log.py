@@ -11,7 +11,7 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_tools.bags.sqlite_pages import PAGE_SIZES, cells_of, page_size_of
-from uw_restore_tools.random_access import read_at
+from uw_restore_tools.files.random_access import read_at
 
 _HEADER, _FRAME_HEADER = 32, 24
 _BIG_ENDIAN_MAGIC = b"\x37\x7f\x06\x83"

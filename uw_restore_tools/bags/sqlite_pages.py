@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from uw_restore_tools.bags.salvage import written_size
-from uw_restore_tools.random_access import read_at
+from uw_restore_tools.files.random_access import read_at
 
 _FILE_HEADER = 100
 _SECTOR = 512

@@ -67,7 +67,7 @@ def bench(
     With picture settings or a mask, each model gets a second row with them.
     """
     from uw_restore_tools.bench import denoisers, report
-    from uw_restore_tools.checkup import describe_machine
+    from uw_restore_tools.doctor.checkup import describe_machine
 
     sizes = [_parse_size(text) for text in size or SIZES]
     models, peers = model or list(SHIPPED_MODELS), peer or []

@@ -22,8 +22,8 @@ def doctor(
     ] = None,
 ) -> None:
     """Show what this machine has, and test that it restores correctly. Exits 1 on an error."""
-    from uw_restore_tools.bug_report import examine_into
-    from uw_restore_tools.checkup import examine
+    from uw_restore_tools.doctor.bug_report import examine_into
+    from uw_restore_tools.doctor.checkup import examine
 
     failed = False
     for level, subject, detail in examine_into(report, model, backend) if report else examine(model, backend):

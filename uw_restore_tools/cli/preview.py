@@ -40,9 +40,9 @@ def preview(
     look: Look,
 ) -> None:
     """Show a few frames of a dive, raw beside each useful choice. Each label is the flags to type."""
-    from uw_restore_tools.batch import say
+    from uw_restore_tools.batches.run import say
     from uw_restore_tools.footage import open_footage
-    from uw_restore_tools.preview import PLACES, RUN, claim_output, make_preview, write_preview
+    from uw_restore_tools.preview.choices import PLACES, RUN, claim_output, make_preview, write_preview
 
     footage = open_footage(source, topic or (), Colours(colour_matrix, colour_range))
     replaced = claim_output([source, mask.expanduser()] if mask else [source], output, overwrite)

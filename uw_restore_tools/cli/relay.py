@@ -109,7 +109,7 @@ def relay(
     from uw_restore_core.live.controls import Controls
     from uw_restore_core.live.loop import Setup
     from uw_restore_core.media.quirks import Colours
-    from uw_restore_tools.batch import EXIT_FAILED, EXIT_SALVAGED
+    from uw_restore_tools.batches.run import EXIT_FAILED, EXIT_SALVAGED
     from uw_restore_tools.relay.address import UdpAddress
     from uw_restore_tools.relay.console import tell
     from uw_restore_tools.relay.encoder import LiveEncoder

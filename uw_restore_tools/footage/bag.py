@@ -16,7 +16,7 @@ from uw_restore_tools.bags.messages import stamp
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import Message
 from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread, utc_of
-from uw_restore_tools.timeline import Timeline
+from uw_restore_tools.files.timeline import Timeline
 
 _USUAL_PERIOD = 1 / 30
 

@@ -14,7 +14,7 @@ from uw_restore_core.atomic import Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.sample_depth import to_8_bits
-from uw_restore_tools.kinds import PHOTO_FORMATS
+from uw_restore_tools.files.kinds import PHOTO_FORMATS
 from uw_restore_tools.photos import jpeg_segments, tiff, xmp
 from uw_restore_tools.photos.formats import DAMAGE_ERRORS, PNG_HEADER_END, PNG_ORIGIN, PNG_XMP, heif
 from uw_restore_tools.photos.photo import Photo

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from uw_restore_core.atomic import atomic_path, snapshot
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.origin import Origin, digest_of
+from uw_restore_tools.batches.origin import Origin, digest_of
 
 RECORD_ENDING = ".stills.txt"
 KINDS = RAW, RESTORED = "raw", "restored"

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from uw_restore_tools.random_access import read_at
+from uw_restore_tools.files.random_access import read_at
 
 _SYNC = b"\x47"
 _TS_PACKETS = {188: 0, 192: 4, 204: 0}  # each size, and the bytes that come before the sync byte

@@ -17,7 +17,7 @@ from uw_restore_core.media.ffmpeg import fraction, open_input
 from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.media.video_codec import RgbConverter
-from uw_restore_tools.timeline import LONGEST_EMPTY_PAUSE, NOTABLE_PAUSE, SoundTimeline, Timeline
+from uw_restore_tools.files.timeline import LONGEST_EMPTY_PAUSE, NOTABLE_PAUSE, SoundTimeline, Timeline
 from uw_restore_tools.videos.framing import framing_fault
 
 PROJECTION = "360-degree projection"

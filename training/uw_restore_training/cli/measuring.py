@@ -163,7 +163,7 @@ def synthesize(
     seed: int = 0,
 ) -> None:
     """Put scenes under water, and print their colour and contrast."""
-    from uw_restore_tools.sheet import save_picture
+    from uw_restore_tools.preview.sheet import save_picture
     from uw_restore_training.data.folders import (
         find_images,
         find_pairs,

@@ -34,7 +34,7 @@ def restore_dataset(
     mask: MaskOption = None,
 ) -> None:
     """Copy a YOLO data set with its images restored, and write the parameters that have the node do the same."""
-    from uw_restore_tools.batch import say
+    from uw_restore_tools.batches.run import say
     from uw_restore_training.detection.dataset import read_dataset
     from uw_restore_training.detection.restored_copy import write_restored_copy
     from uw_restore_training.detection.setting import PARAMETERS, Setting, launch_command
@@ -69,7 +69,7 @@ def compare_detector(
     from uw_restore_core import Look
     from uw_restore_core.atomic import atomic_path
     from uw_restore_core.backends.model import SHIPPED_MODELS
-    from uw_restore_tools.batch import say
+    from uw_restore_tools.batches.run import say
     from uw_restore_tools.photos.photo import Photo
     from uw_restore_tools.photos.writer import write_photo
     from uw_restore_training.detection.comparison import check_classes, detect_all, summarise

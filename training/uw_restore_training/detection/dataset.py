@@ -10,8 +10,8 @@ import yaml
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_tools.kinds import is_photo
-from uw_restore_tools.recordings import files_under
+from uw_restore_tools.files.kinds import is_photo
+from uw_restore_tools.files.recordings import files_under
 
 SPLITS = ("train", "val", "test")
 

@@ -10,7 +10,7 @@ import yaml
 from uw_restore_core.atomic import atomic_folder
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_tools.batch import Batch, Job
+from uw_restore_tools.batches.run import Batch, Job
 from uw_restore_tools.photos.restore import restore_photos
 from uw_restore_training.detection.dataset import Dataset, label_path
 from uw_restore_training.detection.setting import PARAMETERS

@@ -9,7 +9,7 @@ import torch
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_tools.sheet import cell, save_picture, save_sheet
+from uw_restore_tools.preview.sheet import cell, save_picture, save_sheet
 from uw_restore_training.data.folders import (
     find_images,
     find_pairs,

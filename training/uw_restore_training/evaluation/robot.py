@@ -14,7 +14,7 @@ import numpy as np
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.frames import Array
 from uw_restore_tools.footage import Frame, open_footage
-from uw_restore_tools.sheet import save_sheet
+from uw_restore_tools.preview.sheet import save_sheet
 from uw_restore_training.data.folders import find_images, find_pairs, read_image
 from uw_restore_training.data.synthesis import split_scenes
 from uw_restore_training.evaluation import light, machine_vision

@@ -25,7 +25,7 @@ from uw_restore_core.gpu.agreement import CLEANING_TRIAL_SIZE, REQUIRED_DB, meas
 from uw_restore_core.look import Look
 from uw_restore_tools.bench.subjects import backends_that_run, stream_on
 from uw_restore_tools.bench.timing import SIZES, measure, rendered_frames, resized
-from uw_restore_tools.checkup import Finding, ask, examine
+from uw_restore_tools.doctor.checkup import Finding, ask, examine
 
 FORMAT_VERSION = 1
 TIMED_SIZES = [SIZES[name] for name in ("720p", "1080p", "4k")]

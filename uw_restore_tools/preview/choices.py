@@ -17,10 +17,10 @@ from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.footage import Frame, Glimpse
-from uw_restore_tools.origin import Origin, read_origin
+from uw_restore_tools.batches.origin import Origin, read_origin
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.writer import write_photo
-from uw_restore_tools.sheet import Example, cell, make_sheet
+from uw_restore_tools.preview.sheet import Example, cell, make_sheet
 
 PLACES = 4
 RUN = 6  # frames at each, of which the last is shown: the cleaner draws on those before

@@ -15,9 +15,9 @@ from typing import Any
 
 from uw_restore_core import __version__
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.kinds import is_bag_file
-from uw_restore_tools.random_access import read_at
-from uw_restore_tools.recordings import name_of, recording_files
+from uw_restore_tools.files.kinds import is_bag_file
+from uw_restore_tools.files.random_access import read_at
+from uw_restore_tools.files.recordings import name_of, recording_files
 
 MARK = "uw_restore origin "
 

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.batch import Job
-from uw_restore_tools.kinds import is_photo, is_video
+from uw_restore_tools.batches.run import Job
+from uw_restore_tools.files.kinds import is_photo, is_video
 
 
 def refuse_other_recording(job: Job) -> None:

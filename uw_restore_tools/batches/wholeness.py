@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.kinds import BAG, PHOTO, VIDEO, kind_of
+from uw_restore_tools.files.kinds import BAG, PHOTO, VIDEO, kind_of
 from uw_restore_tools.photos import jpeg_segments
 from uw_restore_tools.photos.reader import read_photo
 

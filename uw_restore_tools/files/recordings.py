@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.kinds import is_bag_file
+from uw_restore_tools.files.kinds import is_bag_file
 
 
 def natural_order(path: Path) -> list[str | int]:

@@ -11,9 +11,9 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
 from uw_restore_core.restorer import Restorer
-from uw_restore_tools.batch import say
+from uw_restore_tools.batches.run import say
 from uw_restore_tools.footage import Footage
-from uw_restore_tools.grey_card import Box, GreyCard
+from uw_restore_tools.locks.grey_card import Box, GreyCard
 from uw_restore_tools.photos.reader import read_photo
 
 _PHOTOS, _FRAMES = 64, 32

@@ -1,0 +1,1 @@
+"""`uw-restore doctor`: what this machine has, and whether it restores correctly."""

@@ -1,0 +1,1 @@
+"""What every kind of recording needs: telling the kinds apart, finding them, reading them, and their clocks."""

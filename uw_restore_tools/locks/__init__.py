@@ -1,0 +1,1 @@
+"""One colour for a whole survey."""

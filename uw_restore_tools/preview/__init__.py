@@ -1,0 +1,1 @@
+"""`uw-restore preview`, and the contact sheets that it and the evaluation draw."""
