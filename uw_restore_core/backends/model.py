@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from uw_restore_core.backends.runtime import inspect_graph
+from uw_restore_core.backends.terms import terms_of
 from uw_restore_core.errors import RestoreError
 
 FORMAT_VERSION = 1
@@ -32,6 +33,11 @@ class Model:
     def least_light(self) -> float:
         """The mean of its brightest channel that a thumbnail needs, unless the model was made for any exposure."""
         return 0.0 if self.metadata.get("exposure") == "any" else _LEAST_LIGHT
+
+    @property
+    def terms(self) -> str:
+        """Whether a company may use it: ``commercial``, ``non-commercial`` or ``unknown``."""
+        return terms_of(self.metadata)
 
     @property
     def sha256(self) -> str:
