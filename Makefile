@@ -67,7 +67,7 @@ $(DEMO_VENV)/ready: setup.py $(KERNELS) requirements/ros-wheels.txt
 # pyiqa brings a second OpenCV, which overwrites the first. One is put back: version 4, since cv-bridge needs it.
 $(VENV)/ready: setup.py $(KERNELS) requirements/dev.txt requirements/ros-wheels.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --no-compile --editable ".[train,iqa,yolo,rtx,test]" --requirement requirements/dev.txt
+	$(VENV)/bin/pip install --quiet --no-compile --editable ".[cluster,train,iqa,yolo,rtx,test]" --requirement requirements/dev.txt
 	$(VENV)/bin/pip uninstall --quiet --yes opencv-python opencv-python-headless
 	$(VENV)/bin/pip install --quiet --no-deps "opencv-python-headless<5"
 	touch $@

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>uw_restore</name>
-  <version>0.2.0</version>
+  <version>0.4.0</version>
   <description>Real-time underwater image restoration for ROS 2, files and bags</description>
   <maintainer email="maintainers@uw-restore.invalid">The uw_restore maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -46,17 +46,18 @@ EXTRAS = {
         "torch>=2.5",
         "torchvision",
     ],
+    "cluster": ["dask>=2024.1", "distributed>=2024.1"],
     "iqa": ["pyiqa"],
     # Ultralytics' own headless build: the plain one would put a second OpenCV over ours.
     "yolo": ["ultralytics-opencv-headless>=8.4.190"],
     "tensorrt": [*GPU, "tensorrt>=10.14"],
     "rtx": [*GPU, "tensorrt-rtx"],
-    "test": ["adamp", "hypothesis", "pytest", "pyyaml", "scikit-image", "selenium"],
+    "test": ["adamp", "hypothesis", "pytest", "pytest-xdist", "pyyaml", "scikit-image", "selenium"],
 }
 
 setup(
     name=PACKAGE,
-    version="0.2.0",
+    version="0.4.0",
     description="Real-time underwater image restoration for ROS 2, files and bags",
     license="Apache-2.0",
     python_requires=">=3.10",

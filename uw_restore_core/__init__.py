@@ -6,5 +6,5 @@ from uw_restore_core.look import Look
 from uw_restore_core.restorer import Restorer
 from uw_restore_core.stream import Stream
 
-__version__ = "0.2.0"
+__version__ = "0.4.0"
 __all__ = ["Lock", "Look", "RestoreError", "Restorer", "Stream"]
