@@ -141,10 +141,10 @@ class Planes:
         return _decoding(self.shares, self.full_range)
 
 
-Frame = Array | Planes
+Pixels = Array | Planes
 
 
-def paste(source: Frame, target: Frame, box: tuple[slice, slice], where: Array | None) -> None:
+def paste(source: Pixels, target: Pixels, box: tuple[slice, slice], where: Array | None) -> None:
     """Copy a box, or the pixels of it that ``where`` marks. Chroma goes with any pixel that shares it."""
     if isinstance(source, Planes) and isinstance(target, Planes):
         paste(source.luma, target.luma, box, where)

@@ -19,7 +19,7 @@ from std_msgs.msg import Float64MultiArray, Header, MultiArrayDimension
 
 from uw_restore_core import RestoreError
 from uw_restore_core.frames import split_view
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_ros import sharing, topics
 from uw_restore_ros.messages import compressed_message, image_message, nanoseconds
 from uw_restore_ros.settings import RELIABILITIES, Settings, checked_choice
@@ -91,7 +91,7 @@ class CameraInput:
     def _on_image(self, message: Any) -> None:
         is_foxglove = hasattr(message, "timestamp")
         header = Header(stamp=message.timestamp, frame_id=message.frame_id) if is_foxglove else message.header
-        self._worker.loop.receive(Frame(message, nanoseconds(header.stamp), header))
+        self._worker.loop.receive(Arrival(message, nanoseconds(header.stamp), header))
 
     def follow(self, wanted: bool) -> None:
         self._find_camera()

@@ -17,7 +17,7 @@ from std_msgs.msg import Float64MultiArray
 from uw_restore_core import RestoreError
 from uw_restore_core.live.health import WINDOW_SECONDS, Condition, Health, Level
 from uw_restore_core.live.loop import Result
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_ros import dds, sharing, topics
 from uw_restore_ros.camera import CameraInput, CameraOutput, SwitchedSubscription
 from uw_restore_ros.parameters import declare_settings, warn_of_unknown_parameters, watch_settings
@@ -111,7 +111,7 @@ class EnhanceNode(Node):
         except RestoreError as error:
             self._health.explain_once(str(error))
 
-    def _publish(self, frame: Frame, original: np.ndarray, result: Result) -> None:
+    def _publish(self, frame: Arrival, original: np.ndarray, result: Result) -> None:
         if result.matrix is not None:
             self._output.publish_correction(frame.stamp, result.matrix)
         self._output.publish_frame(

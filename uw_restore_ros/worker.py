@@ -10,7 +10,7 @@ from uw_restore_core.live.decoding import LiveDecoder
 from uw_restore_core.live.health import Condition, Health
 from uw_restore_core.live.lock_file import LockFile
 from uw_restore_core.live.loop import LiveLoop, Result, Setup
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_core.media.packets import codec_of_message, format_of
 from uw_restore_core.media.pixels import decode_message
 from uw_restore_core.media.quirks import Quirks
@@ -30,17 +30,17 @@ class TopicSource:
         self.quirks, self.decoder = quirks, LiveDecoder(health, conceal=False)
         self._to_rgb: TopicConverter | None = None
 
-    def stands_alone(self, frame: Frame) -> bool:
+    def stands_alone(self, frame: Arrival) -> bool:
         return codec_of_message(frame.content, self.decoder.codec) is None
 
-    def decode(self, frame: Frame, after_gap: bool) -> list[Frame]:
+    def decode(self, frame: Arrival, after_gap: bool) -> list[Arrival]:
         """A still is decoded later, and only if it is not skipped."""
         if codec := codec_of_message(frame.content, self.decoder.codec):
             return self.decoder.decode(codec, bytes(frame.content.data), frame, after_gap)
         self.decoder.note_still()
         return [frame]
 
-    def pixels(self, frame: Frame) -> Array:
+    def pixels(self, frame: Arrival) -> Array:
         if frame.picture is None:
             return self._still(frame.content)
         from uw_restore_core.media.video_codec import TopicConverter  # Raw and JPEG topics work without PyAV.
@@ -67,7 +67,7 @@ class Worker:
         self,
         settings: Settings,
         health: Health,
-        publish: Callable[[Frame, Any, Result], None],
+        publish: Callable[[Arrival, Any, Result], None],
         leader: Leader | None = None,
     ) -> None:
         self.settings, self._health, self._leader = settings, health, leader
@@ -84,7 +84,7 @@ class Worker:
         bits = self.source.quirks.bits
         return self.loop.figures() | ({"sample_bits": str(bits)} if bits else {})
 
-    def _borrow(self, frame: Frame) -> Array | None:
+    def _borrow(self, frame: Arrival) -> Array | None:
         assert self._leader is not None
         matrix, same_stamp = self._leader.matrix_for(frame.stamp)
         self._health.count("corrections_matched" if same_stamp else "corrections_unmatched")

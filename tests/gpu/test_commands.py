@@ -18,8 +18,8 @@ from uw_restore_core.backends.cleaner_file import SHIPPED_CLEANERS, load_cleaner
 from uw_restore_core.backends.model import SHIPPED_MODELS, model_path
 from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.media.reef import render_scene
-from uw_restore_tools.doctor import bug_report, checkup
 from uw_restore_tools.cli import app
+from uw_restore_tools.doctor import bug_report, checkup
 
 
 def run(*arguments):

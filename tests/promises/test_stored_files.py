@@ -18,8 +18,8 @@ from uw_restore_core import Lock, Restorer
 from uw_restore_core.backends.model import load_model
 from uw_restore_core.frames import shrink
 from uw_restore_ros.settings import Settings
-from uw_restore_tools.cli import app
 from uw_restore_tools.batches.origin import read_origin
+from uw_restore_tools.cli import app
 from uw_restore_training import loop
 from uw_restore_training.export import load_network
 from uw_restore_training.networks.diffusion import DiffusionPrior

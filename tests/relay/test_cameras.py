@@ -13,7 +13,7 @@ import pytest
 
 from uw_restore_core import RestoreError
 from uw_restore_core.live.health import Health
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_core.media import nal_units
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.reef import render_scene
@@ -40,7 +40,7 @@ class Port:
 
     def show(self, content):
         self.health.received()
-        for frame in self.source.decode(Frame(content, 0), False):
+        for frame in self.source.decode(Arrival(content, 0), False):
             self.shown.append(as_rgb(self.source.pixels(frame)))
             self.aspect = frame.header
 

@@ -18,7 +18,7 @@ import pytest
 from uw_restore_core import RestoreError, Stream
 from uw_restore_core.live import backlog, decoding, loop, supervisor
 from uw_restore_core.live.health import Health, Level
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.picture.correction import IDENTITY_MATRIX
@@ -35,7 +35,7 @@ MATRIX = np.arange(12, dtype=np.float32).reshape(3, 4) / 7
 def image(rgb, stamp=0):
     height, width = rgb.shape[:2]
     fields = {"encoding": f"rgb{8 * rgb.itemsize}", "step": 3 * width * rgb.itemsize, "is_bigendian": 0}
-    return Frame(SimpleNamespace(width=width, height=height, data=rgb.tobytes(), **fields), stamp)
+    return Arrival(SimpleNamespace(width=width, height=height, data=rgb.tobytes(), **fields), stamp)
 
 
 def wait(condition):
@@ -211,7 +211,9 @@ def video(codec, kind):
         "CompressedVideo": {"format": codec, "timestamp": None},
         "FFMPEGPacket": {"encoding": f"libx{name}", "width": 64, "height": 64},
     }[kind]
-    return [Frame(SimpleNamespace(data=bytes(each), **fields), 8 * each.pts) for each in packets + encoder.encode(None)]
+    return [
+        Arrival(SimpleNamespace(data=bytes(each), **fields), 8 * each.pts) for each in packets + encoder.encode(None)
+    ]
 
 
 def numbers_shown(node, last):
@@ -304,7 +306,7 @@ def test_the_colour_override_reaches_the_decoder_while_running(start, colours):
     node = start(bypass=True)
     node.set(**colours)
     grey = SimpleNamespace(width=2, height=2, step=4, encoding="uyvy", is_bigendian=0, data=bytes([128, 30] * 4))
-    node.worker.loop.receive(Frame(grey, 0))
+    node.worker.loop.receive(Arrival(grey, 0))
     assert abs(node.outputs.get(timeout=60)[1].mean() - (30 if colours else 16)) <= 1
 
 
@@ -316,7 +318,7 @@ sys.modules["av"] = sys.modules["pillow_heif"] = None
 from std_msgs.msg import Header
 import uw_restore_ros.enhance_node, uw_restore_ros.node
 from uw_restore_core.live.health import Health
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.messages import compressed_message, image_message
 from uw_restore_ros.settings import Settings
@@ -326,7 +328,7 @@ results = queue.Queue()
 loop = Worker(Settings(), Health(), lambda frame, rgb, result: results.put(result.counter)).loop
 loop.start()
 for message in (image_message, compressed_message):
-    while loop.receive(Frame(message(render_scene(64, 48), Header()), 0)) or results.get(timeout=60) == "frames_raw":
+    while loop.receive(Arrival(message(render_scene(64, 48), Header()), 0)) or results.get(timeout=60) == "frames_raw":
         pass
 assert loop.stop(60)
 """
@@ -336,7 +338,7 @@ assert loop.stop(60)
 
 def test_another_codec_is_named(start):
     node = start()
-    node.worker.loop.receive(Frame(SimpleNamespace(data=b"\x82I", format="vp9", timestamp=None), 0))
+    node.worker.loop.receive(Arrival(SimpleNamespace(data=b"\x82I", format="vp9", timestamp=None), 0))
     wait(node.health.drop_condition)
     assert "'vp9' is not supported; send H.264 or H.265" in node.health.drop_condition().text
 

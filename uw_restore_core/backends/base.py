@@ -5,7 +5,7 @@ from typing import Protocol
 from uw_restore_core.backends.model import Model
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering.cleaning import Cleaning
 from uw_restore_core.rendering.grade import Grade
 
@@ -18,7 +18,7 @@ class Backend(Protocol):
     def estimate(self, thumbnail: Array) -> Correction:
         """Run the network on an SxSx3 float32 thumbnail."""
 
-    def correct(self, frame: Frame, grade: Grade) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade) -> Pixels:
         """Into a new frame of the same kind. The maps may be of any size."""
 
     def load_cleaner(self, cleaner: str) -> str:

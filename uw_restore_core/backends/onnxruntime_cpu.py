@@ -14,7 +14,7 @@ from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.frames import Array, usable_cores
 from uw_restore_core.operating_system import after_fork
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering import fused, plain
 from uw_restore_core.rendering.cleaning import Cleaning
 from uw_restore_core.rendering.fixed_layers import FixedNetwork, fixed_network, read_body
@@ -51,7 +51,7 @@ class CpuBackend:
         )
         return Correction.from_outputs(*outputs)
 
-    def correct(self, frame: Frame, grade: Grade) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade) -> Pixels:
         return (fused if frame.dtype == np.uint8 and fused.available() else plain).correct(frame, grade)
 
     def load_cleaner(self, cleaner: str) -> str:

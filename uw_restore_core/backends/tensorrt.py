@@ -22,7 +22,7 @@ from uw_restore_core.gpu.engine import TensorRT, load_tensorrt
 from uw_restore_core.gpu.pipeline import Pipeline
 from uw_restore_core.gpu.supply import Engine, Supply, build, cache_entry, title_of
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering.cleaning import Cleaning
 from uw_restore_core.rendering.grade import Grade
 
@@ -64,7 +64,7 @@ class TensorRTBackend:
     def estimate(self, thumbnail: Array) -> Correction:
         return self._on_owner(self._pipeline.estimate, thumbnail)
 
-    def correct(self, frame: Frame, grade: Grade) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade) -> Pixels:
         return self._on_owner(self._pipeline.correct, frame, grade)
 
     def load_cleaner(self, cleaner: str) -> str:

@@ -14,7 +14,7 @@ from uw_restore_core.frames import Array, shrink
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.picture.guards import guard
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering import plain
 from uw_restore_core.rendering.cleaning import Cleaning, bases_of
 from uw_restore_core.rendering.flow import FlowFinder
@@ -30,7 +30,7 @@ _STRETCH = 3
 class Runner(Protocol):
     def estimate(self, thumbnail: Array) -> Correction: ...
 
-    def correct(self, frame: Frame, grade: Grade) -> Frame: ...
+    def correct(self, frame: Pixels, grade: Grade) -> Pixels: ...
 
 
 def trial_frames(width: int = 641, height: int = 481) -> dict[str, Array]:

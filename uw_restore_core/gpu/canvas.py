@@ -6,7 +6,7 @@ import numpy as np
 
 from uw_restore_core.gpu.device import Buffer, Device
 from uw_restore_core.gpu.job import I420, KERNEL_SOURCE, KERNELS, RGB_8, RGB_16, Job
-from uw_restore_core.planes import BT601, Frame, Planes
+from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
 
 _SMALLEST_BAND = 2**19
@@ -23,7 +23,7 @@ class Canvas:
         self._buffers: dict[str, Buffer] = {}
         device.on_close(self._free_buffers)
 
-    def upload(self, frame: Frame) -> None:
+    def upload(self, frame: Pixels) -> None:
         job = self.job
         job.height, job.width = frame.shape[:2]
         if isinstance(frame, Planes):
@@ -39,7 +39,7 @@ class Canvas:
     def run(self, kernel: str, threads: int) -> None:
         self._device.launch(self._kernels[kernel], threads, self.job)
 
-    def download_corrected(self, like: Frame, grade: Grade) -> Frame:
+    def download_corrected(self, like: Pixels, grade: Grade) -> Pixels:
         packed, restored = (
             grade.packed().view(np.uint8),
             like.blank() if isinstance(like, Planes) else np.empty_like(like),
@@ -80,5 +80,5 @@ class Canvas:
             self._buffers.popitem()[1].close()
 
 
-def _bytes_of(frame: Frame) -> np.ndarray:
+def _bytes_of(frame: Pixels) -> np.ndarray:
     return (frame.i420() if isinstance(frame, Planes) else frame).reshape(-1).view(np.uint8)

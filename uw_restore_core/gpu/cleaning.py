@@ -9,7 +9,7 @@ from uw_restore_core.frames import Array
 from uw_restore_core.gpu.canvas import Canvas
 from uw_restore_core.gpu.device import Buffer, Device
 from uw_restore_core.gpu.engine import Shapes
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering.cleaning import padded_size
 from uw_restore_core.rendering.flow import BLOCK, MOMENTS, MOST_GUESSES
 from uw_restore_core.rendering.grade import Grade
@@ -56,7 +56,7 @@ class GpuCleaning:
         addresses = {INPUT_NAME: job.body_in, OUTPUT_NAME: job.body_out}
         self._run_body = bind_body(device, addresses, _input_shape(cleaner, width, height))
 
-    def split(self, frame: Frame) -> Array:
+    def split(self, frame: Pixels) -> Array:
         self._canvas.upload(frame)
         self._canvas.run("split", self._pixels // 4)
         self._canvas.run("survey", self._pixels // BLOCK**2)
@@ -84,7 +84,7 @@ class GpuCleaning:
         for self._job.stage in range(3):
             self._canvas.run("smooth", self._pixels * 3 // 2)
 
-    def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         self._job.denoise = denoise
         return self._canvas.download_corrected(frame, grade)
 

@@ -10,7 +10,7 @@ from uw_restore_core.frames import Array
 from uw_restore_core.gpu.canvas import Canvas
 from uw_restore_core.gpu.device import Device
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering.grade import Grade
 
 BindNetwork = Callable[[Device, Mapping[str, int]], Callable[[], None]]
@@ -54,6 +54,6 @@ class Pipeline:
         self._device.wait(self._estimated)
         return Correction.from_outputs(*(self._host_tensors[name].copy() for name in OUTPUT_NAMES))
 
-    def correct(self, frame: Frame, grade: Grade) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade) -> Pixels:
         self._canvas.upload(frame)
         return self._canvas.download_corrected(frame, grade)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from uw_restore_core.live.health import WINDOW_SECONDS, Condition, Health, Level
 from uw_restore_core.live.parameter_sets import ParameterSets
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 
 if TYPE_CHECKING:
     from uw_restore_core.media.video_codec import DecodedFrame, VideoDecoder
@@ -28,7 +28,7 @@ class LiveDecoder:
     def __init__(self, health: Health, conceal: bool) -> None:
         self.parameter_sets: ParameterSets | None = None
         self._health, self._conceal = health, conceal
-        self._decoder: VideoDecoder[Frame] | None = None
+        self._decoder: VideoDecoder[Arrival] | None = None
         self._restarted = self._lacks_parameter_sets = False
         self._fruitless_packets = 0
         self._fruitless_since: float | None = None
@@ -46,7 +46,7 @@ class LiveDecoder:
         """Say that the next packet does not follow the last."""
         self._restarted = True
 
-    def decode(self, codec: str, data: bytes, frame: Frame, after_loss: bool) -> list[Frame]:
+    def decode(self, codec: str, data: bytes, frame: Arrival, after_loss: bool) -> list[Arrival]:
         """The frames that are ready, each with its ``picture``."""
         from uw_restore_core.media.video_codec import VideoDecoder  # Raw and JPEG topics work without PyAV.
 
@@ -63,7 +63,7 @@ class LiveDecoder:
         # FFmpeg takes the frames of a new sequence for late ones of the old, until an IDR that may never come.
         new_sequence = bool(earlier_sequence) and sets.sequence != earlier_sequence
         stuck = self._conceal and entry and self._fruitless_packets > _MOST_HELD_BACK
-        decoded: list[DecodedFrame[Frame]] = []
+        decoded: list[DecodedFrame[Arrival]] = []
         if new_sequence or stuck:
             decoded, self._fruitless_packets = decoder.flush(), 0
         decoded += [] if whole is None else decoder.decode(whole, frame)

@@ -20,11 +20,11 @@ from uw_restore_core.live.backlog import MOST_UNDECODED, UNDECODED_SECONDS, Back
 from uw_restore_core.live.controls import Controls
 from uw_restore_core.live.health import Condition, Health, Level, Meter
 from uw_restore_core.live.lock_file import LockFile
-from uw_restore_core.live.source import Frame, Source
+from uw_restore_core.live.source import Arrival, Source
 from uw_restore_core.live.supervisor import Supervisor, reason
 from uw_restore_core.lock import Lock
 from uw_restore_core.picture.correction import IDENTITY_MATRIX
-from uw_restore_core.planes import Frame as Pixels
+from uw_restore_core.planes import Pixels
 from uw_restore_core.restorer import Restorer
 from uw_restore_core.stream import Stream
 
@@ -42,7 +42,7 @@ class Setup:
     mask: str | os.PathLike[str] | None = None
     uniform: bool = False
     """Apply one global matrix, which other cameras can share."""
-    borrow: Callable[[Frame], Array | None] | None = None
+    borrow: Callable[[Arrival], Array | None] | None = None
     """Gives another camera's matrix for a frame, to apply in place of our own."""
 
 
@@ -65,7 +65,7 @@ class LiveLoop:
     def __init__(
         self,
         source: Source,
-        show: Callable[[Frame, Pixels, Result], None],
+        show: Callable[[Arrival, Pixels, Result], None],
         health: Health,
         setup: Setup,
         controls: Controls,
@@ -73,10 +73,10 @@ class LiveLoop:
         lock_file: LockFile | None = None,
     ) -> None:
         self.description = {"model": setup.model, "backend": setup.backend, "backend_reason": "loading"}
-        self.supervisor: Supervisor[Frame, Result] = Supervisor(self)
+        self.supervisor: Supervisor[Arrival, Result] = Supervisor(self)
         self._source, self._show, self._health, self._setup = source, show, health, setup
         self._controls, self._lock, self._lock_file = controls, lock, lock_file or LockFile(None)
-        self._received: Backlog[Frame] = Backlog(MOST_UNDECODED, UNDECODED_SECONDS)
+        self._received: Backlog[Arrival] = Backlog(MOST_UNDECODED, UNDECODED_SECONDS)
         self._decoding = threading.Thread(target=self._decode, name="decode", daemon=True)
         self._converting = threading.Lock()
         self._stream: Stream | None = None
@@ -85,7 +85,7 @@ class LiveLoop:
         self._mask_problem = ""
         self._late = self._skipped_before = 0
         self._skips = Meter()
-        self._first_with_stamp: Frame | None = None
+        self._first_with_stamp: Arrival | None = None
 
     @property
     def controls(self) -> Controls:
@@ -106,7 +106,7 @@ class LiveLoop:
         self.supervisor.start()
         self._decoding.start()
 
-    def receive(self, frame: Frame) -> None:
+    def receive(self, frame: Arrival) -> None:
         self._health.received()
         self._received.put(frame, alone=self._source.stands_alone(frame))
 
@@ -154,7 +154,7 @@ class LiveLoop:
         self._stream.uniform, self._stream.lock = setup.uniform, self._lock
         return restorer
 
-    def pixels(self, frame: Frame) -> Pixels | None:
+    def pixels(self, frame: Arrival) -> Pixels | None:
         try:
             with self._converting:
                 return self._source.pixels(frame)
@@ -162,7 +162,7 @@ class LiveLoop:
             self._health.dropped(reason(error))
             return None
 
-    def restore(self, frame: Frame, rgb: Pixels) -> Result | None:
+    def restore(self, frame: Arrival, rgb: Pixels) -> Result | None:
         stream = self._steered_stream()
         locked = stream.locked
         borrowed = self._setup.borrow(frame) if self._setup.borrow and stream.lock is None else None
@@ -182,7 +182,7 @@ class LiveLoop:
         self._note_load(stream)
         return Result(restored, stream.matrix, "frames_untouched" if self._untouched else "frames_restored")
 
-    def deliver(self, frame: Frame, rgb: Pixels, result: Result | None) -> None:
+    def deliver(self, frame: Arrival, rgb: Pixels, result: Result | None) -> None:
         try:
             self._show(frame, rgb, result or Result(rgb, IDENTITY_MATRIX, "frames_raw"))
         except Exception as error:  # Not the back end's fault, so no reason to reload it.
@@ -198,10 +198,10 @@ class LiveLoop:
         stream.look, stream.locked = controls.look, controls.locked
         return stream
 
-    def _seconds(self, frame: Frame) -> float:
+    def _seconds(self, frame: Arrival) -> float:
         """Where stamps stand still, arrival times tell the stream how much of the scene it has missed."""
         if self._first_with_stamp is None or self._first_with_stamp.stamp != frame.stamp:
-            self._first_with_stamp = Frame(None, frame.stamp, received_at=frame.received_at)
+            self._first_with_stamp = Arrival(None, frame.stamp, received_at=frame.received_at)
         return frame.stamp / 1e9 + (frame.received_at - self._first_with_stamp.received_at)
 
     def _note_load(self, stream: Stream) -> None:

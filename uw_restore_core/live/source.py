@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from uw_restore_core.live.health import Condition
-from uw_restore_core.planes import Frame as Pixels
+from uw_restore_core.planes import Pixels
 
 
 @dataclass(frozen=True)
-class Frame:
+class Arrival:
     content: Any
     """What arrived, which only its source can read."""
     stamp: int
@@ -30,13 +30,13 @@ class Source(Protocol):
 
     late_seconds: float
 
-    def stands_alone(self, frame: Frame) -> bool:
+    def stands_alone(self, frame: Arrival) -> bool:
         """Whether it needs nothing that came before it, as a JPEG."""
 
-    def decode(self, frame: Frame, after_gap: bool) -> list[Frame]:
+    def decode(self, frame: Arrival, after_gap: bool) -> list[Arrival]:
         """The work that no frame may skip. Frames come in order, on one thread."""
 
-    def pixels(self, frame: Frame) -> Pixels:
+    def pixels(self, frame: Arrival) -> Pixels:
         """A decoded frame as RGB or planes. Calls come singly, and only for frames that will be shown."""
 
     def conditions(self) -> list[Condition]:

@@ -6,30 +6,30 @@ from collections import Counter
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.planes import Frame as Pixels
+from uw_restore_core.planes import Pixels
 from uw_restore_core.restorer import Restorer
 
 PATIENCE_SECONDS = 1.5
 """How long frames wait for the back end before raw ones flow. An ordinary start is quicker, and shows no raw flash."""
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
 
-Frame = TypeVar("Frame", contravariant=True)
+Work = TypeVar("Work", contravariant=True)
 Result = TypeVar("Result")
 
 
-class Steps(Protocol[Frame, Result]):
+class Steps(Protocol[Work, Result]):
     """What is done to a frame. ``open`` and ``restore`` run on the back end's thread alone."""
 
     def open(self) -> Restorer:
         """Make the restorer, at the start and after each failure."""
 
-    def pixels(self, frame: Frame) -> Pixels | None:
+    def pixels(self, frame: Work) -> Pixels | None:
         """The frame as RGB or planes, or None to drop it. It must not raise."""
 
-    def restore(self, frame: Frame, rgb: Pixels) -> Result | None:
+    def restore(self, frame: Work, rgb: Pixels) -> Result | None:
         """None passes the frame on raw. Whatever this raises counts as a failure of the back end."""
 
-    def deliver(self, frame: Frame, rgb: Pixels, result: Result | None) -> None:
+    def deliver(self, frame: Work, rgb: Pixels, result: Result | None) -> None:
         """Pass on the result, or the raw pixels if it is None. Calls come in order, singly; it must not raise."""
 
 
@@ -38,7 +38,7 @@ class Trouble(NamedTuple):
     text: str
 
 
-class Supervisor(Generic[Frame, Result]):
+class Supervisor(Generic[Work, Result]):
     """One thread makes, uses and closes the ``Restorer``, since a CUDA context belongs to one thread.
 
     Attributes:
@@ -46,12 +46,12 @@ class Supervisor(Generic[Frame, Result]):
         failures: How often the back end failed, or failed to reload.
     """
 
-    def __init__(self, steps: Steps[Frame, Result]) -> None:
+    def __init__(self, steps: Steps[Work, Result]) -> None:
         self.start_failure: Exception | None = None
         self.failures = 0
         self._steps = steps
         self._changed = threading.Condition()
-        self._waiting: tuple[int, Frame] | None = None
+        self._waiting: tuple[int, Work] | None = None
         self._counts: Counter[str] = Counter()
         self._busy_since: float | None = None
         self._idle = False
@@ -85,7 +85,7 @@ class Supervisor(Generic[Frame, Result]):
         with self._changed:
             self._changed.wait_for(lambda: self._idle and self._waiting is None, PATIENCE_SECONDS)
 
-    def submit(self, frame: Frame, bypass: bool = False) -> None:
+    def submit(self, frame: Work, bypass: bool = False) -> None:
         """Replace any frame still waiting; or deliver this one raw, on the caller's thread."""
         with self._changed:
             self._counts["submitted"] += 1
@@ -137,7 +137,7 @@ class Supervisor(Generic[Frame, Result]):
         finally:
             restorer.close()
 
-    def _next_frame(self) -> tuple[int, Frame] | None:
+    def _next_frame(self) -> tuple[int, Work] | None:
         with self._changed:
             self._busy_since, self._idle = None, True
             self._changed.notify_all()
@@ -146,7 +146,7 @@ class Supervisor(Generic[Frame, Result]):
             self._busy_since, self._idle = time.monotonic(), False
         return None if self._stopping.is_set() else waiting
 
-    def _serve(self, number: int, frame: Frame) -> None:
+    def _serve(self, number: int, frame: Work) -> None:
         if (rgb := self._steps.pixels(frame)) is None:
             return
         try:
@@ -158,7 +158,7 @@ class Supervisor(Generic[Frame, Result]):
         self._busy_since, self._retry_seconds = None, FIRST_RETRY_SECONDS
         self._deliver(number, frame, rgb, result)
 
-    def _deliver(self, number: int, frame: Frame, rgb: Pixels, result: Result | None) -> None:
+    def _deliver(self, number: int, frame: Work, rgb: Pixels, result: Result | None) -> None:
         with self._delivering:
             if number < self._newest_delivered:  # Raw frames went ahead of it.
                 self._counts["overtaken"] += 1

@@ -20,7 +20,7 @@ from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS
 from uw_restore_core.picture.steady import Steadier
 from uw_restore_core.picture.view import View, view_of
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 
 if TYPE_CHECKING:
     from uw_restore_core.backends.base import Backend
@@ -60,7 +60,7 @@ class Chain:
 
     def plan(
         self,
-        frame: Frame,
+        frame: Pixels,
         look: Look,
         timestamp: float | None = None,
         lock: Lock | None = None,
@@ -92,14 +92,14 @@ class Chain:
             correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
         return Plan(look, view, thumbnail, correction, continues, lock, evidence)
 
-    def review(self, frame: Frame, restored: Frame, plan: Plan) -> None:
+    def review(self, frame: Pixels, restored: Pixels, plan: Plan) -> None:
         """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""
         self._noise_left = 1.0
         if plan.look.cleans and plan.look.clarity and not plan.lock:
             raw, rendered = (plan.view.filled(sample_noise(plan.view.cropped(each))) for each in (frame, restored))
             self._noise_left = noise_left(raw, rendered, plan.correction)
 
-    def view(self, frame: Frame, look: Look) -> View:
+    def view(self, frame: Pixels, look: Look) -> View:
         borders = self._borders(cast(Array, frame)) if look.borders else NO_BORDERS
         return view_of(frame.shape[1], frame.shape[0], borders, self._mask)
 

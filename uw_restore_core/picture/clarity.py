@@ -9,7 +9,7 @@ from uw_restore_core.frames import Array
 from uw_restore_core.picture.cells import GRID, LEVEL, in_each_channel, luminance
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.guards import chroma
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 
 _NOISE_GRID = 20
 _NEIGHBOURHOOD = 1.5
@@ -21,7 +21,7 @@ _ALLOWED_NOISE, _ROUNDING_NOISE = 12 * LEVEL, 0.5 * LEVEL
 _COLOUR_EXPONENT = 0.3
 
 
-def sample_noise(rgb: Frame) -> Array:
+def sample_noise(rgb: Pixels) -> Array:
     """A square grid of RGB samples of what changes from pixel to pixel but not along a line, in 0..1."""
     corners = rgb[_noise_taps(*rgb.shape[:2])].astype(np.float32)
     return (corners[0] - corners[1] - corners[2] + corners[3]) * np.float32(0.5 / np.iinfo(rgb.dtype).max)

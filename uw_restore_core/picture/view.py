@@ -13,7 +13,7 @@ from uw_restore_core.frames import Array, shrink
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS, RIM, RIM_RINGING, Borders
-from uw_restore_core.planes import Frame, Planes, paste
+from uw_restore_core.planes import Pixels, Planes, paste
 
 _TILES = 8
 # A dome's edge is blurred inwards by up to this share of its radius.
@@ -41,14 +41,14 @@ class View:
         self._sources: dict[int, Array | None] = {}
         self._passed = list(self._hidden_tiles())
 
-    def cropped(self, frame: Frame) -> Frame:
+    def cropped(self, frame: Pixels) -> Pixels:
         """The frame without its bars."""
         if not isinstance(frame, Planes):
             return self.borders.crop(frame)
         top, bottom, left, right = self.borders[:4]
         return frame.cropped(slice(top, self._height - bottom), slice(left, self._width - right))
 
-    def thumbnail(self, frame: Frame, size: int) -> Array:
+    def thumbnail(self, frame: Pixels, size: int) -> Array:
         """Of the frame without its bars, with the scene mirrored into whatever else hides it."""
         scene = self.cropped(frame)
         return self.filled(scene.shrunk(size) if isinstance(scene, Planes) else shrink(scene, size))
@@ -69,7 +69,7 @@ class View:
         width, height = self._width, self._height
         return correction.placed(left / width, top / height, 1 - right / width, 1 - bottom / height)
 
-    def pass_through(self, frame: Frame, restored: Frame) -> Frame:
+    def pass_through(self, frame: Pixels, restored: Pixels) -> Pixels:
         """Put back what is masked, and what is black in a border. Text there, or a fish, is restored."""
         for box, hidden, ceiling in self._passed:
             if ceiling is not None:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering.flow import FlowFinder
 from uw_restore_core.rendering.grade import Grade
 
@@ -17,7 +17,7 @@ PADDING = 32
 class Cleaning(Protocol):
     """Cleans frames of one size, and remembers the last result. Each frame takes these steps in order."""
 
-    def split(self, frame: Frame) -> Array:
+    def split(self, frame: Pixels) -> Array:
         """Take the frame in, padded. Returns 5xhxw float32: ``plain_alignment.overview``."""
 
     def compare(self, offsets: Array) -> Array:
@@ -31,7 +31,7 @@ class Cleaning(Protocol):
     def blend(self) -> None:
         """Run the head, which makes the cleaned frame."""
 
-    def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         """The cleaned frame, with the noise that is to stay, corrected as a new frame of the same kind."""
 
     def close(self) -> None: ...

@@ -10,7 +10,7 @@ import numpy as np
 
 from uw_restore_core.frames import usable_cores
 from uw_restore_core.operating_system import COMPILER_ADVICE
-from uw_restore_core.planes import BT601, Frame, Planes
+from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
 
 _PIXELS_WORTH_A_THREAD = 200_000
@@ -27,7 +27,7 @@ class CFrame(ctypes.Structure):
     )
 
     @classmethod
-    def of(cls, frame: Frame) -> "CFrame":
+    def of(cls, frame: Pixels) -> "CFrame":
         """It holds addresses only: keep the frame."""
         height, width = frame.shape[:2]
         if not isinstance(frame, Planes):
@@ -63,7 +63,7 @@ def available() -> bool:
     return library() is not None
 
 
-def correct(frame: Frame, grade: Grade, cleaned: CCleaned | None = None) -> Frame:
+def correct(frame: Pixels, grade: Grade, cleaned: CCleaned | None = None) -> Pixels:
     """The same as ``plain.correct`` to within a level, for a checked frame, where ``available()``."""
     kernels = library()
     assert kernels is not None

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.planes import Frame
+from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering import fused
 from uw_restore_core.rendering.cleaning import padded_size
 from uw_restore_core.rendering.fixed_layers import FixedNetwork, Layer
@@ -115,7 +115,7 @@ class FusedCleaning:
             **{name: buffer.ctypes.data for name, buffer in self._buffers.items()},
         )
 
-    def split(self, frame: Frame) -> Array:
+    def split(self, frame: Pixels) -> Array:
         self._job.guesses = 0
         if frame.dtype == np.uint16:
             for stored, plane in zip(self._now, to_planes(frame), strict=True):
@@ -150,7 +150,7 @@ class FusedCleaning:
         for step in _FILTERS:
             self._run(step)
 
-    def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         job = self._job
         if frame.dtype == np.uint16:
             cleaned = [plane / np.float32(_LEVEL) for plane in self._now]

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.planes import Frame, Planes
+from uw_restore_core.planes import Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.highlights import KNEE, roll_off
 
@@ -12,7 +12,7 @@ from uw_restore_core.rendering.highlights import KNEE, roll_off
 _TILE_HEIGHT, _TILE_WIDTH = 16, 2048
 
 
-def correct(frame: Frame, grade: Grade, cleaned: Array | None = None) -> Frame:
+def correct(frame: Pixels, grade: Grade, cleaned: Array | None = None) -> Pixels:
     """A new frame of the same kind. ``cleaned``, in unrounded 8-bit levels, is corrected in the frame's place."""
     if isinstance(frame, Planes):
         return frame.encoded(_correct(frame.levels() if cleaned is None else cleaned, grade, frame.dtype))

@@ -11,7 +11,7 @@ import numpy as np
 
 from uw_restore_core.backends.cleaner_file import Cleaner
 from uw_restore_core.frames import Array
-from uw_restore_core.planes import BT601, Frame, Planes, colour_matrix
+from uw_restore_core.planes import BT601, Pixels, Planes, colour_matrix
 from uw_restore_core.rendering import plain
 from uw_restore_core.rendering.cleaning import PADDING
 from uw_restore_core.rendering.grade import Grade
@@ -35,7 +35,7 @@ class PlainCleaning:
         self._cleaner, self._run_body = cleaner, run_body
         self._mixed: list[Array] = []
 
-    def split(self, frame: Frame) -> Array:
+    def split(self, frame: Pixels) -> Array:
         self._now = to_planes(frame)
         return overview(self._now, (self._mixed or self._now)[0])
 
@@ -84,14 +84,14 @@ class PlainCleaning:
         kept = cv2.resize(keep, logit.shape[::-1], interpolation=cv2.INTER_AREA) * self._has_history
         self._variance = kept**2 * self._variance + (1 - kept) ** 2
 
-    def correct(self, frame: Frame, grade: Grade, denoise: float) -> Frame:
+    def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         return correct_cleaned(frame, self._cleaned, grade, denoise, self._desnow)
 
     def close(self) -> None:
         """Nothing outlives the object."""
 
 
-def to_planes(frame: Frame) -> list[Array]:
+def to_planes(frame: Pixels) -> list[Array]:
     """Padded luma and half-size chroma, in levels. A decoder's planes keep their own colour matrix."""
     if isinstance(frame, Planes):
         return [
@@ -107,7 +107,7 @@ def to_planes(frame: Frame) -> list[Array]:
     return [green + above_green, *(cv2.resize(plane, half, interpolation=cv2.INTER_AREA) for plane in chroma)]
 
 
-def correct_cleaned(frame: Frame, cleaned: Sequence[Array], grade: Grade, denoise: float, desnow: float) -> Frame:
+def correct_cleaned(frame: Pixels, cleaned: Sequence[Array], grade: Grade, denoise: float, desnow: float) -> Pixels:
     luma, *chroma = cleaned
     samples = cv2.merge([luma, *(_stretch(plane, luma) for plane in chroma)])[: frame.shape[0], : frame.shape[1]]
     to_rgb = np.linalg.inv(colour_matrix(frame.shares if isinstance(frame, Planes) else BT601))

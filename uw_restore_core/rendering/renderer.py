@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from uw_restore_core.picture.chain import Plan
-from uw_restore_core.planes import Frame, Planes
+from uw_restore_core.planes import Pixels, Planes
 from uw_restore_core.rendering.cleaning import Cleaning, Tracker, bases_of
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.highlights import leads_of_lights
@@ -22,14 +22,14 @@ class Renderer:
     """
 
     def __init__(
-        self, correct: Callable[[Frame, Grade], Frame], start_cleaning: Callable[[int, int], Cleaning]
+        self, correct: Callable[[Pixels, Grade], Pixels], start_cleaning: Callable[[int, int], Cleaning]
     ) -> None:
         self._correct, self._start_cleaning = correct, start_cleaning
         self._cleaning: Cleaning | None = None
         self._kind: tuple[object, ...] | None = None
         self.stage_seconds: dict[str, float] = {}
 
-    def __call__(self, frame: Frame, plan: Plan) -> Frame:
+    def __call__(self, frame: Pixels, plan: Plan) -> Pixels:
         self.stage_seconds = {}
         if plan.look.cleans:
             cleaning = self._clean(frame, plan)
@@ -53,7 +53,7 @@ class Renderer:
         if cleaning is not None:
             cleaning.close()
 
-    def _clean(self, frame: Frame, plan: Plan) -> Cleaning:
+    def _clean(self, frame: Pixels, plan: Plan) -> Cleaning:
         kind = frame.shape, frame.shares if isinstance(frame, Planes) else None
         if self._cleaning is None or kind != self._kind:
             self.close()

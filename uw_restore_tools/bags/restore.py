@@ -17,10 +17,10 @@ from uw_restore_tools.bags.messages import parse, serialize, stamp, with_header_
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import CAMERA_INFO, Message, Record, Topic
 from uw_restore_tools.bags.writer import check_target, create_bag
-from uw_restore_tools.batches.run import Batch, Job
-from uw_restore_tools.files.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.batches.origin import Origin, Settings
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
+from uw_restore_tools.batches.run import Batch, Job
+from uw_restore_tools.files.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.files.timeline import Timeline
 
 Restore = Callable[[Array, float], Array]

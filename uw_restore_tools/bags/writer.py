@@ -16,8 +16,8 @@ from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import Message, Record, StorageFile, StorageWriter
 from uw_restore_tools.bags.ros1_file import Ros1Writer
 from uw_restore_tools.bags.sqlite_file import SqliteWriter
-from uw_restore_tools.files.kinds import VIDEO, VIDEO_OUTPUTS, is_bag_file, kind_by_ending
 from uw_restore_tools.batches.origin import Origin
+from uw_restore_tools.files.kinds import VIDEO, VIDEO_OUTPUTS, is_bag_file, kind_by_ending
 from uw_restore_tools.files.recordings import journals_of, name_of
 
 _WRITE_BACK_BYTES = 16 << 20

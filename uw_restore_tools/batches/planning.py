@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_tools.batches.origin import Origin, origin_of_recording
 from uw_restore_tools.batches.run import Job, say
 from uw_restore_tools.files.kinds import (
     BAG,
@@ -19,9 +20,8 @@ from uw_restore_tools.files.kinds import (
     kind_by_ending,
     kind_of,
 )
-from uw_restore_tools.batches.origin import Origin, origin_of_recording
-from uw_restore_tools.photos.formats import format_of_photo
 from uw_restore_tools.files.recordings import files_under, name_of, recording_files, require_existing, size_of
+from uw_restore_tools.photos.formats import format_of_photo
 
 _FILE_SUFFIX = re.compile(r"\.[0-9]?[a-z]\w*", re.IGNORECASE)  # Not the end of a folder such as dive_2024.06.01.
 _CAMERAS_PREVIEWS = (".thm", ".lrv", ".lrf")  # small copies of the video beside them

@@ -14,10 +14,10 @@ from uw_restore_core.look import Look
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.rendering.renderer import REVISION
 from uw_restore_core.restorer import Restorer
-from uw_restore_tools.batches.run import Job, say
 from uw_restore_tools.batches.origin import Origin, Settings, digest_of, file_digest, opening_digest, read_origin
 from uw_restore_tools.batches.other_recordings import refuse_other_recording
 from uw_restore_tools.batches.planning import check_plan
+from uw_restore_tools.batches.run import Job, say
 from uw_restore_tools.batches.wholeness import is_whole
 
 _REMEDY = "Name a new output, or pass --overwrite to replace it."

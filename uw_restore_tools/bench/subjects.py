@@ -21,7 +21,7 @@ from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.picture.chain import Chain
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
-from uw_restore_core.planes import Frame, Planes
+from uw_restore_core.planes import Pixels, Planes
 from uw_restore_core.rendering.renderer import Renderer
 from uw_restore_core.stream import Stream
 
@@ -38,7 +38,7 @@ class Subject:
     run: Callable[[Any], object]
     stage_seconds: dict[str, float] = field(default_factory=dict)
     """What each stage of the last frame took, in order."""
-    prepare: Callable[[Array], Frame] = np.asarray
+    prepare: Callable[[Array], Pixels] = np.asarray
     """What a frame is made into beforehand."""
 
 

@@ -45,10 +45,10 @@ def bag(
 ) -> None:
     """Restore the cameras in rosbags and copy everything else. Exit status 3: a damaged bag was salvaged."""
     from uw_restore_tools.bags.restore import restore_bag
-    from uw_restore_tools.batches.run import Batch
     from uw_restore_tools.batches.origin import digest_of
     from uw_restore_tools.batches.planning import plan_bags
     from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
+    from uw_restore_tools.batches.run import Batch
 
     colours = Colours(colour_matrix, colour_range)
     planned = plan_bags(inputs, output)

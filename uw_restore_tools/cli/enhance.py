@@ -52,13 +52,13 @@ def enhance(
     look: Look,
 ) -> None:
     """Restore photos, videos and folders of them."""
-    from uw_restore_tools.batches.run import Batch
-    from uw_restore_tools.locks.grey_card import parse_box
-    from uw_restore_tools.files.kinds import is_photo, is_video
-    from uw_restore_tools.photos.restore import restore_photos
     from uw_restore_tools.batches.planning import plan_media
     from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
+    from uw_restore_tools.batches.run import Batch
+    from uw_restore_tools.files.kinds import is_photo, is_video
+    from uw_restore_tools.locks.grey_card import parse_box
     from uw_restore_tools.locks.survey import refuse_new_lock, survey_lock
+    from uw_restore_tools.photos.restore import restore_photos
 
     if grey is not None and not lock:
         raise RestoreError("--grey sets the colour of a lock. Add one, for example --lock survey.json.")

@@ -50,13 +50,13 @@ def stills(
     look: Look,
 ) -> None:
     """Take the sharpest frame of each interval, raw and restored. Exit status 3: a damaged input was salvaged."""
-    from uw_restore_tools.batches.run import Batch
-    from uw_restore_tools.footage import open_footage
     from uw_restore_tools.batches.origin import digest_of
     from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
+    from uw_restore_tools.batches.run import Batch
+    from uw_restore_tools.footage import open_footage
+    from uw_restore_tools.locks.survey import footage_lock, refuse_new_lock
     from uw_restore_tools.stills.folder import StillsFolder
     from uw_restore_tools.stills.taking import plan_stills, take_stills
-    from uw_restore_tools.locks.survey import footage_lock, refuse_new_lock
 
     if not 0.001 <= every < math.inf:
         raise RestoreError(f"--every is {every:g}. Give a number of seconds, 0.001 or more.")

@@ -15,8 +15,8 @@ from uw_restore_tools.bags.excerpts import Excerpts
 from uw_restore_tools.bags.messages import stamp
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import Message
-from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread, utc_of
 from uw_restore_tools.files.timeline import Timeline
+from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread, utc_of
 
 _USUAL_PERIOD = 1 / 30
 

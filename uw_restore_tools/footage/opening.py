@@ -9,13 +9,13 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_core.media.sample_depth import to_8_bits
-from uw_restore_tools.batches.run import say
-from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread
-from uw_restore_tools.files.kinds import BAG, PHOTO, VIDEO, is_bag_file, kind_by_ending, kind_of
 from uw_restore_tools.batches.origin import origin_of_recording
-from uw_restore_tools.photos.reader import read_photo
 from uw_restore_tools.batches.planning import recordings_under
+from uw_restore_tools.batches.run import say
+from uw_restore_tools.files.kinds import BAG, PHOTO, VIDEO, is_bag_file, kind_by_ending, kind_of
 from uw_restore_tools.files.recordings import files_under, recording_files, require_existing
+from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread
+from uw_restore_tools.photos.reader import read_photo
 
 _SAMPLED_FOR_A_PLACE = 16
 

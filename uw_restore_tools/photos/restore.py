@@ -12,9 +12,9 @@ import numpy as np
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.sample_depth import bits_needed, describe_assumption, to_8_bits
-from uw_restore_tools.batches.run import Batch, Job, say
 from uw_restore_tools.batches.origin import Origin, Settings
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
+from uw_restore_tools.batches.run import Batch, Job, say
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.reader import read_photo
 from uw_restore_tools.photos.writer import write_photo

@@ -16,8 +16,8 @@ from uw_restore_core.frames import Array
 from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.restorer import Restorer
-from uw_restore_tools.footage import Frame, Glimpse
 from uw_restore_tools.batches.origin import Origin, read_origin
+from uw_restore_tools.footage import Frame, Glimpse
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.writer import write_photo
 from uw_restore_tools.preview.sheet import Example, cell, make_sheet

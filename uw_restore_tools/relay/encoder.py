@@ -12,7 +12,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.live.parameter_sets import ParameterSets
 from uw_restore_core.media.packets import H264
 from uw_restore_core.media.video_codec import open_encoder
-from uw_restore_core.planes import Frame as AnyFrame
+from uw_restore_core.planes import Pixels
 from uw_restore_tools.relay.packet import Packet
 from uw_restore_tools.relay.pictures import for_encoder
 
@@ -54,7 +54,7 @@ class LiveEncoder:
         self._sets, self.size = ParameterSets(H264), "no picture"
         self.name = self._find_hardware() if hardware else SOFTWARE
 
-    def encode(self, frame: AnyFrame, seconds: float) -> list[Packet]:
+    def encode(self, frame: Pixels, seconds: float) -> list[Packet]:
         if min(frame.shape[:2]) < 2:
             raise RestoreError("A frame is under 2 pixels across. Set the camera to an ordinary video size.")
         self._follow_rate(seconds)

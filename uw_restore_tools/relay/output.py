@@ -8,8 +8,8 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.live.backlog import Backlog
 from uw_restore_core.live.health import Health, Meter
 from uw_restore_core.live.loop import Result
-from uw_restore_core.live.source import Frame
-from uw_restore_core.planes import Frame as AnyFrame
+from uw_restore_core.live.source import Arrival
+from uw_restore_core.planes import Pixels
 from uw_restore_tools.relay.encoder import LiveEncoder
 from uw_restore_tools.relay.packet import Packet
 from uw_restore_tools.relay.pictures import side_by_side, with_square_pixels
@@ -17,8 +17,8 @@ from uw_restore_tools.relay.sender import Sender
 
 
 class Pair(NamedTuple):
-    raw: AnyFrame
-    restored: AnyFrame
+    raw: Pixels
+    restored: Pixels
     pixel_aspect: float
     received_at: float
 
@@ -40,7 +40,7 @@ class Output:
         self.bits = Meter()
         self._keep, self._health, self._compare = keep, health, compare
 
-    def show(self, frame: Frame, raw: AnyFrame, result: Result) -> None:
+    def show(self, frame: Arrival, raw: Pixels, result: Result) -> None:
         self.latest = Pair(raw, result.rgb, frame.header, frame.received_at)
         self.unsent.put((self.latest, frame.stamp, result.counter))
 

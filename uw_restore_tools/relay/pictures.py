@@ -7,8 +7,7 @@ from av.video.reformatter import ColorRange
 
 from uw_restore_core.frames import Array, split_view
 from uw_restore_core.media.video_codec import RgbConverter, to_picture
-from uw_restore_core.planes import BT601, BT709, BT2020, Planes
-from uw_restore_core.planes import Frame as AnyFrame
+from uw_restore_core.planes import BT601, BT709, BT2020, Pixels, Planes
 
 _UNSPECIFIED = 2
 _TAGGED = {1: BT709, 5: BT601, 6: BT601, 9: BT2020}  # by FFmpeg's AVColorSpace
@@ -16,7 +15,7 @@ _NAMED = {"bt601": BT601, "bt709": BT709, "bt2020": BT2020}
 _ENCODER_TAGS = {BT601: "smpte170m", BT709: "bt709", BT2020: "bt2020nc"}
 
 
-def from_decoder(picture: av.VideoFrame, to_rgb: RgbConverter) -> AnyFrame:
+def from_decoder(picture: av.VideoFrame, to_rgb: RgbConverter) -> Pixels:
     """Views of its planes, in the colours that ``to_rgb`` would take it to have. Any other layout becomes RGB."""
     colours, name, width, height = to_rgb.colours, picture.format.name, picture.width, picture.height
     guess = BT709 if min(width, height) >= 720 else BT601
@@ -31,7 +30,7 @@ def from_decoder(picture: av.VideoFrame, to_rgb: RgbConverter) -> AnyFrame:
     return Planes(luma, cb, cr, shares, tagged_full if colours.range == "auto" else colours.range == "full")
 
 
-def for_encoder(frame: AnyFrame) -> tuple[av.VideoFrame, dict[str, str]]:
+def for_encoder(frame: Pixels) -> tuple[av.VideoFrame, dict[str, str]]:
     """The picture, and the options that tag its colours. An odd size loses its last row or column."""
     if isinstance(frame, Planes):
         tags = {"colorspace": _ENCODER_TAGS[frame.shares], "color_range": "pc" if frame.full_range else "tv"}
@@ -39,17 +38,17 @@ def for_encoder(frame: AnyFrame) -> tuple[av.VideoFrame, dict[str, str]]:
     return to_picture(frame[: frame.shape[0] // 2 * 2, : frame.shape[1] // 2 * 2]), {}
 
 
-def as_rgb(frame: AnyFrame) -> Array:
+def as_rgb(frame: Pixels) -> Array:
     return np.ascontiguousarray(frame[:, :])
 
 
-def side_by_side(raw: AnyFrame, restored: AnyFrame) -> AnyFrame:
+def side_by_side(raw: Pixels, restored: Pixels) -> Pixels:
     if isinstance(raw, Planes) and isinstance(restored, Planes):
         return raw.like(*map(split_view, raw.planes, restored.planes))
     return split_view(as_rgb(raw), as_rgb(restored))
 
 
-def resized(frame: AnyFrame, width: int, height: int, interpolation: int = cv2.INTER_LINEAR) -> AnyFrame:
+def resized(frame: Pixels, width: int, height: int, interpolation: int = cv2.INTER_LINEAR) -> Pixels:
     """To even sides."""
     if not isinstance(frame, Planes):
         return cv2.resize(frame, (width, height), interpolation=interpolation)
@@ -58,7 +57,7 @@ def resized(frame: AnyFrame, width: int, height: int, interpolation: int = cv2.I
     return frame.like(*(cv2.resize(plane, size, interpolation=interpolation) for plane, size in pairs))
 
 
-def with_square_pixels(frame: AnyFrame, pixel_aspect: float) -> AnyFrame:
+def with_square_pixels(frame: Pixels, pixel_aspect: float) -> Pixels:
     """Stretched here, since some players ignore a stream's aspect."""
     if abs(pixel_aspect - 1) < 0.005:
         return frame

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from uw_restore_core.live.controls import Controls
 from uw_restore_core.live.health import Health
 from uw_restore_core.live.loop import LiveLoop, Setup
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.quirks import Colours
 from uw_restore_tools.relay.encoder import LiveEncoder
@@ -99,7 +99,7 @@ class Relay:
     def _read(self) -> None:
         self.loop.supervisor.wait_until_idle()
         for content in self._camera.read(self._stopping, self.evidence.keep_raw):
-            self.loop.receive(Frame(content, stamp=0))
+            self.loop.receive(Arrival(content, stamp=0))
         if not self._stopping.is_set():
             self.loop.finish()
         self.output.unsent.close()

@@ -11,10 +11,10 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS
 from uw_restore_core.live.decoding import LiveDecoder
 from uw_restore_core.live.health import Condition, Health
-from uw_restore_core.live.source import Frame
+from uw_restore_core.live.source import Arrival
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.video_codec import RgbConverter
-from uw_restore_core.planes import Frame as AnyFrame
+from uw_restore_core.planes import Pixels
 from uw_restore_tools.relay.inputs import Decoded
 from uw_restore_tools.relay.packet import JPEG, Packet, probe
 from uw_restore_tools.relay.pictures import from_decoder
@@ -54,10 +54,10 @@ class CameraSource:
         self._jpeg.thread_count, self._jpeg.options = 1, {"max_pixels": str(MAX_PIXELS)}
         self._deinterlace, self._to_rgb = Deinterlacer(), RgbConverter(colours=colours)
 
-    def stands_alone(self, frame: Frame) -> bool:
+    def stands_alone(self, frame: Arrival) -> bool:
         return isinstance(frame.content, Decoded) or frame.content.codec == JPEG
 
-    def decode(self, frame: Frame, after_gap: bool) -> list[Frame]:
+    def decode(self, frame: Arrival, after_gap: bool) -> list[Arrival]:
         if self.stands_alone(frame):
             self.decoder.note_still()
             content = frame.content
@@ -67,7 +67,7 @@ class CameraSource:
         times = [self._timeline(each.content.seconds, frame.received_at) for each in frames]
         return [replace(each, stamp=round(1e9 * seconds)) for each, seconds in zip(frames, times, strict=True)]
 
-    def _decode_video(self, frame: Frame, packet: Packet, after_gap: bool) -> list[Frame]:
+    def _decode_video(self, frame: Arrival, packet: Packet, after_gap: bool) -> list[Arrival]:
         if packet.session != self._session:
             self._session = packet.session
             self.decoder.restart()
@@ -77,7 +77,7 @@ class CameraSource:
             self._sequence, self._aspect = sets.sequence, found[1]
         return [replace(each, header=self._aspect) for each in frames]
 
-    def pixels(self, frame: Frame) -> AnyFrame:
+    def pixels(self, frame: Arrival) -> Pixels:
         content, picture = frame.content, frame.picture
         if isinstance(content, Decoded):
             picture = content.picture

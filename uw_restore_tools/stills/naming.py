@@ -8,8 +8,8 @@ from datetime import datetime
 
 from PIL import ExifTags, Image
 
-from uw_restore_tools.footage import Frame
 from uw_restore_tools.batches.origin import digest_of
+from uw_restore_tools.footage import Frame
 from uw_restore_tools.stills.choosing import Still
 
 Row = tuple[str, str, str, int, float, str, str, float]

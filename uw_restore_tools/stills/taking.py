@@ -6,14 +6,14 @@ from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.stream import Stream
-from uw_restore_tools.batches.run import Batch, Job
-from uw_restore_tools.footage import Footage, Frame, recordings_in
-from uw_restore_tools.files.kinds import BAG, VIDEO, kind_by_ending
 from uw_restore_tools.batches.origin import Origin, Settings, digest_of
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
+from uw_restore_tools.batches.run import Batch, Job
+from uw_restore_tools.files.kinds import BAG, VIDEO, kind_by_ending
+from uw_restore_tools.files.recordings import name_of, require_existing, size_of
+from uw_restore_tools.footage import Footage, Frame, recordings_in
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.writer import write_photo
-from uw_restore_tools.files.recordings import name_of, require_existing, size_of
 from uw_restore_tools.stills.choosing import Still, choose_stills
 from uw_restore_tools.stills.folder import RAW, RECORD_ENDING, RESTORED, StillsFolder
 from uw_restore_tools.stills.naming import Row, exif_of, plain, row_of, still_name, table_of

@@ -7,9 +7,9 @@ import numpy as np
 
 from uw_restore_core.frames import Array, split_view
 from uw_restore_core.media.quirks import Colours
-from uw_restore_tools.batches.run import Batch, Job
 from uw_restore_tools.batches.origin import Origin, Settings
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
+from uw_restore_tools.batches.run import Batch, Job
 from uw_restore_tools.videos.reader import Picture, VideoReader, open_video
 from uw_restore_tools.videos.writer import create_video
 

@@ -14,8 +14,8 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 from uw_restore_core.atomic import Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.media.ffmpeg import fraction, open_input, tags_of
-from uw_restore_tools.files.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.batches.origin import Origin
+from uw_restore_tools.files.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.videos.reader import PROJECTION, Picture, Sound, VideoReader, extras_of
 
 _BT709, _UNSPECIFIED = 1, 2

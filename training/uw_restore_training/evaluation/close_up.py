@@ -12,8 +12,8 @@ import numpy as np
 from uw_restore_core import Lock, RestoreError, Restorer
 from uw_restore_core.frames import Array
 from uw_restore_tools.bench.denoisers import best_setting, through_ffmpeg
-from uw_restore_tools.footage import iter_frames, recordings_in
 from uw_restore_tools.files.kinds import VIDEO
+from uw_restore_tools.footage import iter_frames, recordings_in
 from uw_restore_tools.preview.sheet import make_sheet, save_picture
 from uw_restore_training.cleaning.camera import as_bytes, through_h264, through_jpeg
 from uw_restore_training.evaluation.metrics import psnr
