@@ -6,10 +6,26 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
+
 COMPILER_ADVICE = {
     "win32": "The kernel is not written for Windows: for more speed, use a GPU or Linux.",
     "darwin": "Install a C compiler (xcode-select --install), then reinstall uw_restore.",
 }.get(sys.platform, "Install a C compiler (apt install gcc), then reinstall uw_restore.")
+
+_core_limit = sys.maxsize
+
+
+def core_share() -> int:
+    """The cores that this process may keep busy. Unlike os.cpu_count(), it heeds taskset and cgroups."""
+    return min(cv2.getNumberOfCPUs(), _core_limit)
+
+
+def limit_cores(count: int) -> None:
+    """For one of several processes that share a machine."""
+    global _core_limit
+    _core_limit = count
+    cv2.setNumThreads(core_share())
 
 
 def after_fork(action: Callable[[], object]) -> None:
