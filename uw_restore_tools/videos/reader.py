@@ -68,6 +68,7 @@ class VideoReader:
         if not moving or moving[0].codec_context is None:
             raise RestoreError("The file has no video track that can be decoded. Check that it plays.")
         self.stream = moving[0]
+        self.decode = self.stream.decode  # Each frame that it gives becomes one picture, in the same order.
         decoder = self.stream.codec_context
         if decoder.width:  # Unknown if the first key frame comes late.
             check_size(decoder.width, decoder.height)
@@ -130,7 +131,7 @@ class VideoReader:
 
     def _decode(self, packet: Any) -> Iterator[Picture]:
         try:
-            frames = self.stream.decode(packet)
+            frames = self.decode(packet)
         except av.FFmpegError:
             self._tally.refused += 1
             return
