@@ -84,13 +84,13 @@ class CudaDouble:
     def __init__(self, real, kernels):
         self._real, self._kernels = real, kernels
         self.gpu_name = b"Orin"
-        self.integrated = False
+        self.integrated, self.processors, self.memory = False, 8, 15 * 2**30
         self.failing = {}
         self.threads = set()
         self.held = {}
         self.graph_launches = 0
         self._queue, self._recording = deque(), None
-        self._contexts, self._allocation_flags = {}, {}
+        self._contexts = {}
 
     def __getattr__(self, name):
         real = getattr(self._real, name)
@@ -112,6 +112,10 @@ class CudaDouble:
         function.__name__ = name
         setattr(self, name, function)
         return function
+
+    @property
+    def busy(self):
+        return bool(self._queue)
 
     def enqueue(self, work):
         (self._queue if self._recording is None else self._recording).append(work)
@@ -139,7 +143,12 @@ class CudaDouble:
     def _cuDeviceGetAttribute(self, attribute, device):
         if attribute.name.endswith("INTEGRATED"):
             return int(self.integrated)
+        if attribute.name.endswith("MULTIPROCESSOR_COUNT"):
+            return self.processors
         return 8 if attribute.name.endswith("MAJOR") else 7
+
+    def _cuDeviceTotalMem(self, device):
+        return self.memory
 
     def _cuDevicePrimaryCtxRetain(self, device):
         return self._real.CUcontext(1)
@@ -154,13 +163,7 @@ class CudaDouble:
         return self._real.CUdeviceptr(self._cuMemHostAlloc(size, 0))
 
     def _cuMemHostAlloc(self, size, flags):
-        address = self._hold(np.full(size, 0xFF, np.uint8))
-        self._allocation_flags[address] = flags
-        return address
-
-    def _cuMemHostGetDevicePointer(self, address, flags):
-        assert self._allocation_flags[address] & self._real.CU_MEMHOSTALLOC_DEVICEMAP
-        return self._real.CUdeviceptr(address)
+        return self._hold(np.full(size, 0xFF, np.uint8))
 
     def _cuMemsetD8Async(self, address, value, size, stream):
         self.enqueue(lambda: ctypes.memset(address, value, size))
@@ -224,13 +227,15 @@ class TensorRTDouble:
     def __init__(self, real, cuda, name="tensorrt", version="10.3.0"):
         self._real, self._cuda = real, cuda
         self.__name__, self.__version__ = name, version
-        self.builds = 0
+        self.builds = self.loads = 0
+        self.compiled_shapes, self.strategies, self.load_warning = [], [], None
         self.refused_plans = 0
         self.spoil = self.spoil_cleaner = lambda is_half, outputs: None
         self.while_building = lambda monitor: True
         self.ILogger, self.IProgressMonitor = real.ILogger, real.IProgressMonitor
         self.ComputeCapability = real.ComputeCapability
         self.NetworkDefinitionCreationFlag = real.NetworkDefinitionCreationFlag
+        self.DynamicShapesKernelSpecializationStrategy = real.DynamicShapesKernelSpecializationStrategy
         self.flags_set = []
 
     @property
@@ -274,12 +279,39 @@ class TensorRTDouble:
                 self.refused_plans -= 1
                 logger.log(self.ILogger.Severity.ERROR, "Serialization assertion failed")
                 return None
+            if self.load_warning:
+                logger.log(self.ILogger.Severity.WARNING, self.load_warning)
+            self.loads += 1
             model = onnx.load_from_string(graph)
-            return self._instance("ICudaEngine", create_execution_context=lambda: self._context(model))
+            return self._instance(
+                "ICudaEngine",
+                create_execution_context=lambda config=None: self._context(model, config),
+                create_runtime_config=self._runtime_config,
+            )
 
         return self._instance("Runtime", deserialize_cuda_engine=deserialize)
 
-    def _context(self, model):
+    def _runtime_config(self):
+        """Its cache lists the shapes that it has kernels for."""
+        assert self.__name__ == "tensorrt_rtx"
+        known = bytearray()
+        cache = self._instance(
+            "IRuntimeCache",
+            serialize=lambda: memoryview(bytes(known)),
+            deserialize=lambda blob: known.extend(blob) or True,
+        )
+        config = self._instance("IRuntimeConfig", create_runtime_cache=lambda: cache)
+        config.get_runtime_cache.side_effect = lambda: config.set_runtime_cache.call_args.args[0]
+        return config
+
+    def _compile(self, config, shapes):
+        self.strategies.append(config.dynamic_shapes_kernel_specialization_strategy)
+        cache, name = config.get_runtime_cache(), repr(shapes).encode()
+        if name not in bytes(cache.serialize()):
+            self.compiled_shapes.append(name)
+            cache.deserialize(name)
+
+    def _context(self, model, config):
         is_half = any(tensor.data_type == TensorProto.FLOAT16 for tensor in model.graph.initializer)
         session, tensors = half_precision_session(model), {}
         shapes = {tensor.name: tensor.shape for tensor in (*session.get_inputs(), *session.get_outputs())}
@@ -302,6 +334,8 @@ class TensorRTDouble:
 
         def execute(stream):
             assert stream in self._cuda.held and set(tensors) == set(shapes)
+            if config:
+                self._compile(config, shapes)
             self._cuda.enqueue(run)
             return True
 

@@ -11,6 +11,7 @@ from uw_restore_core import Restorer
 from uw_restore_core.gpu.agreement import psnr
 from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.rendering.cleaning import bases_of
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
 from ..cleaning_cases import (
@@ -61,13 +62,12 @@ def test_blocks_are_compared_as_defined(device):
     assert_same_comparison(ours, compared(PlainCleaning(cleaner, copy_body), clip))
 
 
-@pytest.mark.parametrize(("integrated", "crossings"), [(False, 1), (True, 0)], ids=["card", "jetson"])
-def test_a_frame_goes_up_once_and_down_once_and_the_past_stays(cuda, integrated, crossings):
-    cuda.integrated, clip = integrated, frames(640, 352, "rgb")
+def test_a_frame_goes_up_once_and_down_once_and_the_past_stays(cuda):
+    clip = frames(640, 352, "rgb")
     device = gpu_device.Device(gpu_device.find_gpu())
     clean(gpu_cleaning.GpuCleaning(device, random_cleaner(16), bind_copy, 640, 352), clip, 1.0)
     for copy in (cuda.cuMemcpyHtoDAsync, cuda.cuMemcpyDtoHAsync):
-        assert 0 < sum(call.args[2] for call in copy.call_args_list) / (3 * clip[0].nbytes) - crossings < 0.1
+        assert 0 < sum(call.args[2] for call in copy.call_args_list) / (3 * clip[0].nbytes) - 1 < 0.1
 
 
 def test_the_cleaners_engine_is_checked_cached_and_freed(trt, cuda, caplog):
@@ -76,6 +76,30 @@ def test_the_cleaners_engine_is_checked_cached_and_freed(trt, cuda, caplog):
     restore("tensorrt")
     assert trt.builds == len(list(cache_folder().iterdir())) == 2
     assert not cuda.held and len(cuda.threads) <= 2
+
+
+def test_a_step_is_over_when_it_returns_so_that_the_cleanings_time_is_all_of_it(cuda):
+    cleaning = gpu_cleaning.GpuCleaning(gpu_device.Device(gpu_device.find_gpu()), random_cleaner(16), bind_copy, 64, 32)
+    bases = bases_of(cleaning.split(frames(64, 32, "rgb")[0]))
+    for step in (lambda: cleaning.prepare(bases, None, 1.0), cleaning.run_body, cleaning.blend):
+        step()
+        assert not cuda.busy
+
+
+def test_cameras_and_stills_share_the_engines(trt):
+    with closing(Restorer("retinex", "tensorrt", denoise=1, cleaner="cpu")) as restorer:
+        for restore_one in (restorer.stream(), restorer.stream(), restorer):
+            restore_one(CLIP[0])
+    assert trt.loads == 2
+
+
+def test_tensorrt_rtx_compiles_its_fast_kernels_at_once_and_for_each_size_only_once(trt, rtx):
+    trt.__name__ = "tensorrt_rtx"
+    restore("tensorrt", cleaner="cpu")
+    assert set(trt.strategies) == {rtx.DynamicShapesKernelSpecializationStrategy.EAGER}
+    assert len(trt.compiled_shapes) == 3  # The model's, the cleaner's trial's and the clip's.
+    restore("tensorrt", cleaner="cpu")
+    assert len(trt.compiled_shapes) == 3
 
 
 def test_a_wrong_fp16_cleaner_gives_way_to_fp32(trt, caplog):

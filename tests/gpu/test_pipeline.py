@@ -6,6 +6,7 @@ import pytest
 from uw_restore_core import RestoreError
 from uw_restore_core.backends.model import Model
 from uw_restore_core.frames import shrink
+from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.gpu.job import KERNEL_SOURCE, KERNELS
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.rendering import plain
@@ -81,20 +82,14 @@ def test_results_and_input_stay_the_callers(pipeline):
         np.testing.assert_array_equal(result, copy)
 
 
-def test_a_frame_crosses_the_bus_once_each_way(cuda):
+@pytest.mark.parametrize("integrated", [False, True], ids=["card", "jetson"])
+def test_a_frame_is_copied_once_each_way(cuda, integrated):
+    cuda.integrated = integrated
     pipeline = gpu_pipeline.Pipeline(gpu_device.Device(gpu_device.find_gpu()), MODEL, fixed_network)
     rgb = noise(1280, 720)
     restore(pipeline, rgb)
     for copy in (cuda.cuMemcpyHtoDAsync, cuda.cuMemcpyDtoHAsync):
         assert 1 < sum(call.args[2] for call in copy.call_args_list) / rgb.nbytes < 1.05
-
-
-def test_on_a_jetson_a_frame_is_not_copied_at_all(cuda):
-    rgb, cuda.integrated = noise(1280, 720), True
-    restored = restore(gpu_pipeline.Pipeline(gpu_device.Device(gpu_device.find_gpu()), MODEL, fixed_network), rgb)
-    assert np.abs(restored.astype(int) - plain.correct(rgb, Grade(CORRECTION))).max() <= 1
-    for copy in (cuda.cuMemcpyHtoDAsync, cuda.cuMemcpyDtoHAsync):
-        assert sum(call.args[2] for call in copy.call_args_list) / rgb.nbytes < 0.05
 
 
 def test_running_out_of_memory_is_named_and_survived(cuda, driver):
@@ -114,6 +109,22 @@ def test_running_out_of_memory_is_named_and_survived(cuda, driver):
 def test_nvrtc_compiles_the_kernels(capability):
     cubin = gpu_device.compile_kernels(KERNEL_SOURCE.read_text(), capability)
     assert cubin.startswith(b"\x7fELF") and all(name.encode() in cubin for name in KERNELS)
+
+
+def test_compiled_kernels_are_kept_for_the_next_start(monkeypatch):
+    compiled, real = [], gpu_device.nvrtc.nvrtcCompileProgram
+    monkeypatch.setattr(gpu_device.nvrtc, "nvrtcCompileProgram", lambda *given: compiled.append(1) or real(*given))
+    start, source = gpu_device.compile_kernels.__wrapped__, "__global__ void nothing() {}"
+    cubin = start(source, (8, 7))
+    assert (start(source, (8, 7)), len(compiled)) == (cubin, 1)
+    (path,) = cache_folder("kernel").iterdir()
+    path.write_bytes(path.read_bytes()[:-9])
+    assert (start(source, (8, 7)), len(compiled)) == (cubin, 2)
+    start(source, (8, 9))
+    start(source + " ", (8, 7))
+    monkeypatch.setattr(gpu_device.nvrtc, "nvrtcVersion", lambda: (0, 99, 0))
+    start(source, (8, 7))
+    assert len(compiled) == 5
 
 
 def test_a_gpu_that_nvrtc_does_not_know_is_named():

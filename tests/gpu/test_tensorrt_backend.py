@@ -72,6 +72,24 @@ def test_another_gpu_tensorrt_or_model_gets_its_own_engine(trt, cuda, tmp_path):
     assert trt.builds == len(cached()) == 4
 
 
+def test_a_disk_cloned_to_another_size_of_orin_builds_again(trt, cuda):
+    start()
+    cuda.memory += 9 * 2**20
+    start()
+    assert trt.builds == 1
+    cuda.memory *= 4
+    start()
+    cuda.processors = 16
+    start()
+    assert trt.builds == 3
+
+
+def test_tensorrts_doubts_about_an_engine_are_passed_on(trt, caplog):
+    trt.load_warning = "Using an engine plan file across different models of devices is not recommended"
+    start()
+    assert any(each.levelname == "WARNING" and trt.load_warning in each.message for each in caplog.records)
+
+
 @pytest.mark.parametrize(
     "damage", [lambda stored: b"", lambda stored: stored[:-9], lambda stored: stored[:-9] + bytes(9)]
 )

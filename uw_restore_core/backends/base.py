@@ -10,6 +10,11 @@ from uw_restore_core.rendering.cleaning import Cleaning
 from uw_restore_core.rendering.grade import Grade
 
 
+def choose_cleaner(asked: str, backend_name: str) -> str:
+    """``auto`` is the larger cleaner where the GPU runs it."""
+    return asked if asked != "auto" else "gpu" if backend_name == "tensorrt" else "cpu"
+
+
 class Backend(Protocol):
     name: str
     model: Model

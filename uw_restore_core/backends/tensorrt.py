@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from uw_restore_core.backends.cleaner_file import Cleaner, load_cleaner
 from uw_restore_core.backends.model import Model
@@ -16,9 +16,10 @@ from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.gpu.agreement import CLEANING_TRIAL_SIZE, measure_agreement, measure_cleaning
+from uw_restore_core.gpu.cache import CacheEntry
 from uw_restore_core.gpu.cleaning import LARGEST_SIZE, GpuCleaning
 from uw_restore_core.gpu.device import Device, Gpu, find_gpu
-from uw_restore_core.gpu.engine import TensorRT, load_tensorrt
+from uw_restore_core.gpu.engine import LoadedEngine, TensorRT, load_tensorrt
 from uw_restore_core.gpu.pipeline import Pipeline
 from uw_restore_core.gpu.supply import Engine, Supply, build, cache_entry, title_of
 from uw_restore_core.picture.correction import Correction
@@ -36,6 +37,13 @@ def _close_with_thread(cleanup: ExitStack) -> None:
     weakref.finalize(_owner_state.marker, cleanup.close)
 
 
+class _GpuCleaner(NamedTuple):
+    cleaner: Cleaner
+    engine: LoadedEngine
+    trial: GpuCleaning
+    """What the engine was first run on. It is closed once the engine is known to be right."""
+
+
 class TensorRTBackend:
     """Any thread may call it: one thread of its own holds the CUDA context and the engines."""
 
@@ -46,7 +54,9 @@ class TensorRTBackend:
         self.model = model
         self._tensorrt, self._gpu = tensorrt, gpu
         self._cleanup = ExitStack()
-        self._cleaners: dict[str, tuple[Cleaner, Engine | RestoreError]] = {}
+        self._cleaners: dict[str, _GpuCleaner] = {}
+        self._how_cleaners_run: dict[str, str] = {}
+        self._cleanup.callback(self._cleaners.clear)
         self._cleaning_devices: set[Device] = set()
         self._cleanup.callback(_close_all, self._cleaning_devices)
         self._closed, self._process = False, os.getpid()
@@ -68,21 +78,18 @@ class TensorRTBackend:
         return self._on_owner(self._pipeline.correct, frame, grade)
 
     def load_cleaner(self, cleaner: str) -> str:
-        _, engine = self._on_owner(self._cleaner, cleaner)
-        if isinstance(engine, RestoreError):
-            return f"the CPU runs it, since TensorRT failed ({engine})"
-        return f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
+        return self._on_owner(self._load_cleaner, cleaner)
 
     def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
-        loaded, engine = self._on_owner(self._cleaner, cleaner)
-        if isinstance(engine, RestoreError):
+        self.load_cleaner(cleaner)
+        if cleaner not in self._cleaners:
             return self._on_cpu.start_cleaning(cleaner, width, height)
         if width > LARGEST_SIZE[0] or height > LARGEST_SIZE[1]:
             log.warning(
                 "A %dx%d frame is cleaned on the CPU: the engine takes %dx%d at most.", width, height, *LARGEST_SIZE
             )
             return self._on_cpu.start_cleaning(cleaner, width, height)
-        device, cleaning = self._on_owner(self._start_cleaning, loaded, engine, width, height)
+        device, cleaning = self._on_owner(self._start_cleaning, cleaner, width, height)
         release = functools.partial(_release_later, weakref.ref(self._owner), self._cleaning_devices, device)
         return cast(Cleaning, _OnOwner(cleaning, self._on_owner, release))
 
@@ -104,23 +111,26 @@ class TensorRTBackend:
             )
         return self._owner.submit(function, *arguments, **named).result()
 
-    def _cleaner(self, name: str) -> tuple[Cleaner, Engine | RestoreError]:
-        if name not in self._cleaners:
+    def _load_cleaner(self, name: str) -> str:
+        if name not in self._how_cleaners_run:
             cleaner = load_cleaner(name)
             try:
                 with ExitStack() as trial:
-                    engine, _ = _cleaner_supply(cleaner, self._tensorrt, self._gpu, self._is_open).open(trial)
-                self._cleaners[name] = cleaner, engine
+                    supply = _cleaner_supply(cleaner, self._tensorrt, self._gpu, self._is_open)
+                    engine, self._cleaners[name] = supply.open(trial)
+                how = f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
             except RestoreError as error:  # Slow cleaning is better than no picture.
                 log.warning("TensorRT cannot run the cleaner %s, so the CPU does, which is slow. %s", name, error)
-                self._cleaners[name] = cleaner, RestoreError(str(error))
-        return self._cleaners[name]
+                how = f"the CPU runs it, since TensorRT failed ({error})"
+            self._how_cleaners_run[name] = how
+        return self._how_cleaners_run[name]
 
-    def _start_cleaning(self, cleaner: Cleaner, engine: Engine, width: int, height: int) -> tuple[Device, GpuCleaning]:
+    def _start_cleaning(self, name: str, width: int, height: int) -> tuple[Device, GpuCleaning]:
+        cleaner, engine, _ = self._cleaners[name]
         with ExitStack() as cleanup:
             device = Device(self._gpu)
             cleanup.callback(device.close)
-            cleaning = GpuCleaning(device, cleaner, functools.partial(self._tensorrt.bind, engine.plan), width, height)
+            cleaning = GpuCleaning(device, cleaner, engine.bind, width, height)
             cleanup.pop_all()
         self._cleaning_devices.add(device)
         return device, cleaning
@@ -163,23 +173,28 @@ def _close_all(devices: set[Device]) -> None:
 
 
 def _model_supply(model: Model, tensorrt: TensorRT, gpu: Gpu, still_wanted: Callable[[], bool]) -> Supply[Pipeline]:
-    def load(device: Device, plan: bytes) -> Pipeline:
-        return Pipeline(device, model, functools.partial(tensorrt.bind, plan))
+    def load(device: Device, engine: LoadedEngine) -> Pipeline:
+        return Pipeline(device, model, engine.bind)
 
     return Supply(model, tensorrt, gpu, load, functools.partial(measure_agreement, model), still_wanted)
 
 
 def _cleaner_supply(
     cleaner: Cleaner, tensorrt: TensorRT, gpu: Gpu, still_wanted: Callable[[], bool]
-) -> Supply[GpuCleaning]:
-    def load(device: Device, plan: bytes) -> GpuCleaning:
-        return GpuCleaning(device, cleaner, functools.partial(tensorrt.bind, plan), *CLEANING_TRIAL_SIZE)
+) -> Supply[_GpuCleaner]:
+    def load(device: Device, engine: LoadedEngine) -> _GpuCleaner:
+        return _GpuCleaner(cleaner, engine, GpuCleaning(device, cleaner, engine.bind, *CLEANING_TRIAL_SIZE))
 
-    return Supply(cleaner, tensorrt, gpu, load, functools.partial(measure_cleaning, cleaner), still_wanted)
+    return Supply(cleaner, tensorrt, gpu, load, lambda loaded: measure_cleaning(cleaner, loaded.trial), still_wanted)
 
 
 def _reopen(model: Model) -> TensorRTBackend:
     return TensorRTBackend(model, load_tensorrt(), find_gpu())
+
+
+def _require_cached(entry: CacheEntry) -> None:
+    if entry.read() is None:
+        raise RestoreError(f"The engine could not be cached as {entry.path}. Set XDG_CACHE_HOME to a writable folder.")
 
 
 def prepare_engine(network: Model | Cleaner) -> tuple[bytes, str]:
@@ -193,6 +208,7 @@ def prepare_engine(network: Model | Cleaner) -> tuple[bytes, str]:
         plan = build(network, tensorrt, "fp16", portable=True)
         entry = cache_entry(network, tensorrt, None, "fp16")
         entry.write(plan)
+        _require_cached(entry)
         return plan, (
             f"{tensorrt.name} built a portable FP16 engine of {title}, cached as {entry.path}. There is no GPU "
             "here, so it has not been run: it is compared with ONNX Runtime when a GPU first loads it."
@@ -208,8 +224,7 @@ def prepare_engine(network: Model | Cleaner) -> tuple[bytes, str]:
         waiting.callback(stopped.set)
         engine = builder.submit(supply).result()
     entry = cache_entry(network, tensorrt, gpu, engine.precision)
-    if entry.read() is None:
-        raise RestoreError(f"The engine could not be cached as {entry.path}. Set XDG_CACHE_HOME to a writable folder.")
+    _require_cached(entry)
     return engine.plan, (
         f"The {engine.precision.upper()} engine of {title} for {tensorrt.name} on {gpu} agrees with "
         f"ONNX Runtime, and is cached as {entry.path}."

@@ -9,17 +9,17 @@ from uw_restore_core.gpu.job import I420, KERNEL_SOURCE, KERNELS, RGB_8, RGB_16,
 from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
 
-_SMALLEST_BAND = 2**19
+_BANDS, _SMALLEST_BAND = 4, 2**19
 
 
 class Canvas:
-    """Frames travel in ``bands``, so that the CPU copies one through pinned memory while the bus moves another."""
+    """Frames travel in bands, so that the CPU copies one through pinned memory while the bus moves another."""
 
-    def __init__(self, device: Device, bands: int = 4) -> None:
+    def __init__(self, device: Device) -> None:
         self.job = Job()
         self._device = device
         self._kernels = device.load_kernels(KERNEL_SOURCE.read_text(), KERNELS)
-        self._band_arrivals = [device.event() for _ in range(bands)]
+        self._band_arrivals = [device.event() for _ in range(_BANDS)]
         self._buffers: dict[str, Buffer] = {}
         device.on_close(self._free_buffers)
 
@@ -61,7 +61,7 @@ class Canvas:
         return restored
 
     def _bands(self, size: int) -> list[slice]:
-        step = max(math.ceil(size / len(self._band_arrivals)), _SMALLEST_BAND)
+        step = max(math.ceil(size / _BANDS), _SMALLEST_BAND)
         return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
     def _buffer(self, name: str, size: int) -> Buffer:
@@ -69,9 +69,7 @@ class Canvas:
         if name in self._buffers and self._buffers[name].host.size < size:
             self._buffers.pop(name).close()
         if name not in self._buffers:
-            # The GPU does not cache mapped memory, so the maps, which every pixel reads, are copied.
-            mapped = self._device.gpu.integrated and name != "grade"
-            self._buffers[name] = Buffer(size, self._device.stream, mapped)
+            self._buffers[name] = Buffer(size, self._device.stream)
             setattr(self.job, name, self._buffers[name].address)
         return self._buffers[name]
 

@@ -31,7 +31,7 @@ def _input_shape(cleaner: Cleaner, width: int, height: int) -> Shapes:
 
 
 class GpuCleaning:
-    """It takes over the device, and closes it."""
+    """It takes over the device, and closes it. Each step waits for the GPU, so that its time is its own."""
 
     def __init__(self, device: Device, cleaner: Cleaner, bind_body: BindBody, width: int, height: int) -> None:
         self._device, self._canvas = device, Canvas(device)
@@ -75,14 +75,17 @@ class GpuCleaning:
             self._send("flow", flow)
         self._canvas.run("align", self._pixels * 3 // 2)
         self._canvas.run("stem", self._pixels // 16)
+        self._device.synchronize()
 
     def run_body(self) -> None:
         self._run_body()
+        self._device.synchronize()
 
     def blend(self) -> None:
         self._canvas.run("mix", self._pixels // 16)
         for self._job.stage in range(3):
             self._canvas.run("smooth", self._pixels * 3 // 2)
+        self._device.synchronize()
 
     def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         self._job.denoise = denoise

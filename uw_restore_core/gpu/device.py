@@ -12,6 +12,7 @@ from cuda.bindings import driver, nvrtc
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_core.gpu.cache import CacheEntry, digest
 
 _THREADS_PER_BLOCK = 256
 
@@ -31,14 +32,23 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
 def compile_kernels(source: str, capability: tuple[int, int]) -> bytes:
     """Machine code for one GPU, which unlike PTX loads on a driver older than the compiler."""
     try:
-        program = call(nvrtc.nvrtcCreateProgram, source.encode(), b"kernels.cu", 0, [], [])
+        _, major, minor = nvrtc.nvrtcVersion()
     except RuntimeError as error:
         raise RestoreError(
             "CUDA's run-time compiler, NVRTC, is missing. Install it, with a cuda-bindings of the same major "
             "version: see docs/tensorrt.md."
         ) from error
+    option = f"--gpu-architecture=sm_{capability[0]}{capability[1]}"
+    entry = CacheEntry("kernel", source_sha256=digest(source.encode()), options=option, nvrtc=f"{major}.{minor}")
+    if (cubin := entry.read()) is None:
+        entry.write(cubin := _compile(source, option, capability))
+    return cubin
+
+
+def _compile(source: str, option: str, capability: tuple[int, int]) -> bytes:
+    program = call(nvrtc.nvrtcCreateProgram, source.encode(), b"kernels.cu", 0, [], [])
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=sm_%d%d" % capability])
+        (status,) = nvrtc.nvrtcCompileProgram(program, 1, [option.encode()])
         if status != 0:
             log = bytearray(call(nvrtc.nvrtcGetProgramLogSize, program))
             call(nvrtc.nvrtcGetProgramLog, program, log)
@@ -58,8 +68,16 @@ class Gpu:
     handle: Any
     name: str
     capability: tuple[int, int]
+    processors: int
+    memory_gib: int
+    """Rounded, since a Jetson's varies a little from boot to boot."""
     integrated: bool
     """Whether it shares the CPU's memory, as a Jetson's does."""
+
+    @property
+    def identity(self) -> str:
+        """What an engine is tuned for. Every Orin, whatever its size or power mode, has one name and capability."""
+        return f"{self}, {self.processors} multiprocessors, {self.memory_gib} GiB"
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.capability[0]}.{self.capability[1]})"
@@ -75,29 +93,29 @@ def find_gpu() -> Gpu:
     if status != 0:
         raise RestoreError(f"CUDA finds no usable GPU ({status.name}). {remedy}")
     handle = call(driver.cuDeviceGet, 0)
-    attribute = driver.CUdevice_attribute
-    major = call(driver.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
-    minor = call(driver.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
-    integrated = bool(call(driver.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_INTEGRATED, handle))
-    return Gpu(handle, call(driver.cuDeviceGetName, 256, handle).split(b"\0")[0].decode(), (major, minor), integrated)
+    major, minor, processors, integrated = (
+        call(driver.cuDeviceGetAttribute, getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), handle)
+        for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT", "INTEGRATED")
+    )
+    name = call(driver.cuDeviceGetName, 256, handle).split(b"\0")[0].decode()
+    memory_gib = round(call(driver.cuDeviceTotalMem, handle) / 2**30)
+    return Gpu(handle, name, (major, minor), processors, memory_gib, bool(integrated))
 
 
 class Buffer:
     """Pinned host memory and its twin on the GPU. Copies are queued on the stream, and finish later.
 
-    A ``mapped`` one has no twin: the GPU reads and writes the host's bytes, and nothing is copied.
+    A Jetson has the twin too. Its GPU does not cache the host's memory, so kernels that read it in place would fetch
+    each byte on its own, and some many times, where the copy engine moves whole words.
     """
 
-    def __init__(self, size: int, stream: Any, mapped: bool = False) -> None:
-        self._stream, self._mapped = stream, mapped
+    def __init__(self, size: int, stream: Any) -> None:
+        self._stream = stream
         with ExitStack() as cleanup:
-            self._host_address = int(call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_DEVICEMAP * mapped))
+            self._host_address = int(call(driver.cuMemHostAlloc, size, 0))
             cleanup.callback(driver.cuMemFreeHost, self._host_address)
-            if mapped:
-                self.address = int(call(driver.cuMemHostGetDevicePointer, self._host_address, 0))
-            else:
-                self.address = int(call(driver.cuMemAlloc, size))
-                cleanup.callback(driver.cuMemFree, self.address)
+            self.address = int(call(driver.cuMemAlloc, size))
+            cleanup.callback(driver.cuMemFree, self.address)
             self.close = cleanup.pop_all().close
         self.host: Array = np.asarray(memoryview((ctypes.c_uint8 * size).from_address(self._host_address)))
 
@@ -109,8 +127,7 @@ class Buffer:
 
     def _copy(self, function: Callable[..., Any], target: int, source: int, part: slice) -> None:
         start, stop, _ = part.indices(self.host.size)
-        if not self._mapped:
-            call(function, target + start, source + start, stop - start, self._stream)
+        call(function, target + start, source + start, stop - start, self._stream)
 
 
 class Device:
@@ -123,6 +140,7 @@ class Device:
         self.stream = call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
         self._cleanup, self._closed = ExitStack(), False
         self._cleanup.callback(driver.cuStreamDestroy, self.stream)
+        self._idle = self.event()
 
     def buffer(self, size: int) -> Buffer:
         buffer = Buffer(size, self.stream)
@@ -136,10 +154,10 @@ class Device:
         call(driver.cuMemsetD8Async, address, 0, size, self.stream)
         return address
 
-    def event(self, sleep: bool = False) -> Any:
-        """With ``sleep``, waiting for it frees the CPU core, and wakes a little later."""
+    def event(self) -> Any:
+        """A Jetson's waits are long and its cores few, so there a wait sleeps. Elsewhere it spins, and ends sooner."""
         flags = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
-        if sleep:
+        if self.gpu.integrated:
             flags |= driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC.value
         event = call(driver.cuEventCreate, flags)
         self._cleanup.callback(driver.cuEventDestroy, event)
@@ -152,7 +170,8 @@ class Device:
         call(driver.cuEventSynchronize, event)
 
     def synchronize(self) -> None:
-        call(driver.cuStreamSynchronize, self.stream)
+        self.record(self._idle)
+        self.wait(self._idle)
 
     def load_kernels(self, source: str, names: Iterable[str]) -> dict[str, Any]:
         module = call(driver.cuModuleLoadData, compile_kernels(source, self.gpu.capability))

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.gpu.device import Device
+from uw_restore_core.gpu.cache import CacheEntry, digest
+from uw_restore_core.gpu.device import Device, Gpu
 
 OLDEST_VERSION = (10, 3)
 _RTX = "tensorrt_rtx"
@@ -36,12 +37,15 @@ class TensorRT:
         if not self.is_rtx and tuple(map(int, module.__version__.split(".")[:2])) < OLDEST_VERSION:
             raise RestoreError(f"{self.name} is too old. Install 10.3 or later (on a Jetson, JetPack 6.1 or later).")
         self._errors: list[str] = []
-        errors = self._errors
+        self._warnings: list[str] = []
+        errors, warnings = self._errors, self._warnings
 
         class Logger(module.ILogger):  # type: ignore[name-defined]
             def log(self, severity: Any, message: str) -> None:
                 if int(severity) <= int(module.ILogger.Severity.ERROR):
                     errors[:] = [*errors[:2], message]
+                elif int(severity) == int(module.ILogger.Severity.WARNING):
+                    warnings[:] = [*warnings[:2], message]
                 if int(severity) <= int(module.ILogger.Severity.WARNING):
                     log.debug("TensorRT: %s", message)
 
@@ -72,12 +76,12 @@ class TensorRT:
         try:
             builder = trt.Builder(self._logger)
         except TypeError as error:  # How the bindings report a constructor that returned nothing.
-            raise RestoreError(self._failure("start", "Check that it matches the GPU driver's CUDA.")) from error
+            raise RestoreError(self.failure("start", "Check that it matches the GPU driver's CUDA.")) from error
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, self._logger)
         if not parser.parse(graph):
             self._errors[:] = [str(parser.get_error(index)) for index in range(min(parser.num_errors, 1))]
-            raise BuildError(self._failure("read the model", "Export it again with `uw-restore-train export`."))
+            raise BuildError(self.failure("read the model", "Export it again with `uw-restore-train export`."))
         config = builder.create_builder_config()
         if size_range:
             profile = builder.create_optimization_profile()
@@ -94,43 +98,84 @@ class TensorRT:
             config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
         plan = builder.build_serialized_network(network, config)
         if plan is None:
-            raise BuildError(self._failure("build an engine", "Free some GPU memory, or use backend onnxruntime."))
+            raise BuildError(self.failure("build an engine", "Free some GPU memory, or use backend onnxruntime."))
         return bytes(plan)
 
-    def bind(
-        self, plan: bytes, device: Device, addresses: Mapping[str, int], shapes: Shapes | None = None
-    ) -> Callable[[], None]:
-        """Load an engine onto these tensors, and return the call that queues it as one CUDA graph."""
+    def load(self, plan: bytes, gpu: Gpu) -> "LoadedEngine":
+        """On a thread that has opened a ``Device``."""
         self._errors.clear()
-        # Freed last first: a context needs its engine, and an engine its runtime.
+        self._warnings.clear()
         owners = [self._trt.Runtime(self._logger)]
-        device.on_close(owners.clear)
         owners.append(owners[0].deserialize_cuda_engine(plan))
         if owners[1] is None:
-            raise UnloadableEngineError(self._failure("load the engine", "Use backend onnxruntime."))
-        owners.append(owners[1].create_execution_context())
+            raise UnloadableEngineError(self.failure("load the engine", "Use backend onnxruntime."))
+        for warning in self._warnings:  # Such as that it was built on another model of GPU.
+            log.warning("%s, loading an engine: %s", self.name, warning)
+        if not self.is_rtx:
+            return LoadedEngine(self, owners, None)
+
+        # TensorRT-RTX compiles its kernels only now, and again for each size of frame, unless they are cached.
+        entry = CacheEntry("kernel", engine_sha256=digest(plan), tensorrt=self.name, gpu=gpu.identity)
+        config = owners[1].create_runtime_config()
+        # By default the fast kernels arrive later, and a CUDA graph would go on replaying their stand-ins.
+        config.dynamic_shapes_kernel_specialization_strategy = self._trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        kernels = _KernelCache(config.create_runtime_cache(), entry)
+        config.set_runtime_cache(kernels.native)
+        return LoadedEngine(self, [*owners, kernels.native, config], kernels)
+
+    def failure(self, action: str, remedy: str) -> str:
+        causes = "; ".join(" ".join(error.split()) for error in self._errors) or "it gave no reason"
+        self._errors.clear()
+        return f"{self.name} could not {action} ({causes}). {remedy}"
+
+
+class _KernelCache:
+    """The kernels that TensorRT-RTX has compiled for one engine. It ignores those made under another driver."""
+
+    def __init__(self, native: Any, entry: CacheEntry) -> None:
+        self.native, self._entry = native, entry
+        stored = entry.read()
+        self._stored_size = len(stored) if stored and native.deserialize(stored) else 0
+
+    def store(self) -> None:
+        compiled = self.native.serialize()
+        if compiled is not None and compiled.nbytes > self._stored_size:
+            self._entry.write(bytes(compiled))
+            self._stored_size = compiled.nbytes
+
+
+class LoadedEngine:
+    """One copy of a network's weights and kernels on the GPU, which any number of cameras share."""
+
+    def __init__(self, tensorrt: TensorRT, owners: list[Any], kernels: _KernelCache | None) -> None:
+        """``owners`` are the runtime, the engine and any runtime config: each needs those before it."""
+        self._tensorrt, self._kernels, self._owners = tensorrt, kernels, owners
+
+    def bind(self, device: Device, addresses: Mapping[str, int], shapes: Shapes | None = None) -> Callable[[], None]:
+        """Set it on these tensors, and return the call that queues it as one CUDA graph."""
+        failure, owners = self._tensorrt.failure, list(self._owners)
+        device.on_close(owners.clear)  # A list frees its last item first.
+        owners.append(owners[1].create_execution_context(*([owners[-1]] if self._kernels else [])))
         if not (
-            owners[2] is not None
-            and all(owners[2].set_input_shape(*tensor) for tensor in (shapes or {}).items())
-            and all(owners[2].set_tensor_address(*tensor) for tensor in addresses.items())
+            owners[-1] is not None
+            and all(owners[-1].set_input_shape(*tensor) for tensor in (shapes or {}).items())
+            and all(owners[-1].set_tensor_address(*tensor) for tensor in addresses.items())
         ):
-            raise UnloadableEngineError(self._failure("prepare the engine", "Free some GPU memory."))
+            raise UnloadableEngineError(failure("prepare the engine", "Free some GPU memory."))
 
         def enqueue() -> None:
-            if not owners[2].execute_async_v3(int(device.stream)):
-                raise RestoreError(self._failure("run the engine", "Run `uw-restore doctor`."))
+            if not owners[-1].execute_async_v3(int(device.stream)):
+                raise RestoreError(failure("run the engine", "Run `uw-restore doctor`."))
 
-        enqueue()  # The first run allocates and loads kernels, which a graph cannot record.
+        enqueue()  # The first run allocates, compiles and loads kernels, which a graph cannot record.
         device.synchronize()
+        if self._kernels:
+            self._kernels.store()
         try:
             return device.capture(enqueue)
         except RestoreError as error:
             log.warning("The engine runs without a CUDA graph, which is slower. %s", error)
             return enqueue
-
-    def _failure(self, action: str, remedy: str) -> str:
-        causes = "; ".join(" ".join(error.split()) for error in self._errors) or "it gave no reason"
-        return f"{self.name} could not {action} ({causes}). {remedy}"
 
 
 @functools.cache

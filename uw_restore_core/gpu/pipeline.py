@@ -26,11 +26,10 @@ def tensor_shapes(model: Model) -> dict[str, tuple[int, ...]]:
 
 
 class Pipeline:
-    def __init__(self, device: Device, model: Model, bind_network: BindNetwork, bands: int = 4) -> None:
+    def __init__(self, device: Device, model: Model, bind_network: BindNetwork) -> None:
         self.model = model
         self._device = device
-        self._canvas = Canvas(device, bands)
-        self._estimated = device.event(sleep=True)
+        self._canvas = Canvas(device)
 
         # All four tensors share a buffer, so that one copy brings them to the host.
         shapes, starts, size = tensor_shapes(model), {}, 0
@@ -50,8 +49,7 @@ class Pipeline:
         self._tensors.upload(slice(0, thumbnail.nbytes))
         self._run_network()
         self._tensors.download()
-        self._device.record(self._estimated)
-        self._device.wait(self._estimated)
+        self._device.synchronize()
         return Correction.from_outputs(*(self._host_tensors[name].copy() for name in OUTPUT_NAMES))
 
     def correct(self, frame: Pixels, grade: Grade) -> Pixels:

@@ -14,7 +14,7 @@ from uw_restore_core.gpu.agreement import REQUIRED_DB
 from uw_restore_core.gpu.cache import CacheEntry
 from uw_restore_core.gpu.cleaning import size_range
 from uw_restore_core.gpu.device import Device, Gpu
-from uw_restore_core.gpu.engine import BuildError, TensorRT, UnloadableEngineError
+from uw_restore_core.gpu.engine import BuildError, LoadedEngine, TensorRT, UnloadableEngineError
 
 log = logging.getLogger("uw_restore")
 Runner = TypeVar("Runner")
@@ -36,7 +36,14 @@ def title_of(network: Model | Cleaner) -> str:
 
 def cache_entry(network: Model | Cleaner, tensorrt: TensorRT, gpu: Gpu | None, precision: str) -> CacheEntry:
     """An entry that names a GPU has passed its comparison on it. A portable one, built with no GPU, has not."""
-    return CacheEntry(network.sha256, graph.REVISION, tensorrt.name, str(gpu or "portable"), precision)
+    return CacheEntry(
+        "engine",
+        model_sha256=network.sha256,
+        graph_revision=graph.REVISION,
+        tensorrt=tensorrt.name,
+        gpu=gpu.identity if gpu else "portable",
+        precision=precision,
+    )
 
 
 def build(
@@ -57,7 +64,7 @@ class Supply(Generic[Runner]):
     network: Model | Cleaner
     tensorrt: TensorRT
     gpu: Gpu
-    load: Callable[[Device, bytes], Runner]
+    load: Callable[[Device, LoadedEngine], Runner]
     compare: Callable[[Runner], Mapping[str, float]]
     """PSNR against ONNX Runtime, for each trial frame."""
     still_wanted: Callable[[], bool]
@@ -101,10 +108,10 @@ class Supply(Generic[Runner]):
         with ExitStack() as cleanup:
             device = Device(self.gpu)
             cleanup.callback(device.close)
-            runner = self.load(device, engine.plan)
+            runner = self.load(device, self.tensorrt.load(engine.plan, self.gpu))
             if not trusted:
                 self._check(runner, engine.precision)
-                self._store(engine)
+                cache_entry(self.network, self.tensorrt, self.gpu, engine.precision).write(engine.plan)
             self._cleanup.push(cleanup.pop_all())
         return engine, runner
 
@@ -117,12 +124,3 @@ class Supply(Generic[Runner]):
                 f"{score:.1f} dB, where {REQUIRED_DB:.0f} are required."
             )
         log.info("%s agrees with ONNX Runtime to %.1f dB or better.", engine, score)
-
-    def _store(self, engine: Engine) -> None:
-        try:
-            cache_entry(self.network, self.tensorrt, self.gpu, engine.precision).write(engine.plan)
-        except OSError as error:  # A robot with a read-only disk must still dive.
-            log.warning(
-                "The engine cannot be cached (%s), so every start builds it. Set XDG_CACHE_HOME to a writable folder.",
-                error,
-            )
