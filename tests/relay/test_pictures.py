@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from uw_restore_core import Lock, Restorer
+from uw_restore_core.live.encoding import LiveEncoder
+from uw_restore_core.media.pictures import from_decoder
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.video_codec import H264, RgbConverter, VideoDecoder
 from uw_restore_core.planes import Planes
-from uw_restore_tools.relay.encoder import LiveEncoder
 from uw_restore_tools.relay.output import Pair
 from uw_restore_tools.relay.panel.preview import preview_jpeg
-from uw_restore_tools.relay.pictures import as_rgb, from_decoder, side_by_side, with_square_pixels
+from uw_restore_tools.relay.pictures import as_rgb, side_by_side, with_square_pixels
 
 PATCHES = np.uint8([[(200, 40, 40), (30, 190, 60), (40, 60, 210), (25, 25, 25), (225, 225, 225)]])
 TAGS = {"bt601": 6, "bt709": 1, "bt2020": 9}

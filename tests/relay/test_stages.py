@@ -12,9 +12,9 @@ import av
 import numpy as np
 import pytest
 
+from uw_restore_core.live import encoding as encoder
 from uw_restore_core.media import nal_units
 from uw_restore_core.media.video_codec import H264, VideoDecoder
-from uw_restore_tools.relay import encoder
 from uw_restore_tools.relay.address import UdpAddress
 from uw_restore_tools.relay.inputs.udp import UdpInput
 from uw_restore_tools.relay.rtp.datagrams import Packetiser

@@ -107,12 +107,12 @@ def relay(
 
     from uw_restore_core.live.allocator import keep_freed_frames
     from uw_restore_core.live.controls import Controls
+    from uw_restore_core.live.encoding import LiveEncoder
     from uw_restore_core.live.loop import Setup
     from uw_restore_core.media.quirks import Colours
     from uw_restore_tools.batches.run import EXIT_FAILED, EXIT_SALVAGED
     from uw_restore_tools.relay.address import UdpAddress
     from uw_restore_tools.relay.console import tell
-    from uw_restore_tools.relay.encoder import LiveEncoder
     from uw_restore_tools.relay.evidence import RAW, RESTORED, Evidence
     from uw_restore_tools.relay.inputs import open_camera
     from uw_restore_tools.relay.panel.access import Access

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.live.backlog import Backlog
+from uw_restore_core.live.encoding import LiveEncoder
 from uw_restore_core.live.health import Health, Meter
 from uw_restore_core.live.loop import Result
 from uw_restore_core.live.source import Arrival
+from uw_restore_core.media.packets import H264
 from uw_restore_core.planes import Pixels
-from uw_restore_tools.relay.encoder import LiveEncoder
 from uw_restore_tools.relay.packet import Packet
 from uw_restore_tools.relay.pictures import side_by_side, with_square_pixels
 from uw_restore_tools.relay.sender import Sender
@@ -53,7 +54,7 @@ class Output:
                 self._health.dropped(str(error))
                 continue
             for packet in packets:
-                self.sender.send(packet.data, packet.seconds or 0.0)
-                self._keep(packet)
+                self.sender.send(packet.data, packet.seconds)
+                self._keep(Packet(packet.data, H264, packet.seconds, packet.key))
             self.bits.add(8 * sum(len(packet.data) for packet in packets))
             self._health.published(counter, time.monotonic() - pair.received_at)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from uw_restore_core.live.controls import Controls
+from uw_restore_core.live.encoding import LiveEncoder
 from uw_restore_core.live.health import Health
 from uw_restore_core.live.loop import LiveLoop, Setup
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.quirks import Colours
-from uw_restore_tools.relay.encoder import LiveEncoder
 from uw_restore_tools.relay.evidence import Evidence
 from uw_restore_tools.relay.inputs import Input
 from uw_restore_tools.relay.output import Output

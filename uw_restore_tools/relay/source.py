@@ -12,12 +12,12 @@ from uw_restore_core.frames import MAX_PIXELS
 from uw_restore_core.live.decoding import LiveDecoder
 from uw_restore_core.live.health import Condition, Health
 from uw_restore_core.live.source import Arrival
+from uw_restore_core.media.pictures import from_decoder
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.video_codec import RgbConverter
 from uw_restore_core.planes import Pixels
 from uw_restore_tools.relay.inputs import Decoded
 from uw_restore_tools.relay.packet import JPEG, Packet, probe
-from uw_restore_tools.relay.pictures import from_decoder
 
 _CLOCK_TOLERANCE_SECONDS = 0.5
 

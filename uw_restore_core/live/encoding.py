@@ -4,17 +4,16 @@ import logging
 from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.live.parameter_sets import ParameterSets
 from uw_restore_core.media.packets import H264
+from uw_restore_core.media.pictures import for_encoder
 from uw_restore_core.media.video_codec import open_encoder
 from uw_restore_core.planes import Pixels
-from uw_restore_tools.relay.packet import Packet
-from uw_restore_tools.relay.pictures import for_encoder
 
 logger = logging.getLogger("uw_restore")
 
@@ -32,6 +31,13 @@ _OPTIONS = {
 _BURST_SECONDS = 0.125  # A key frame is at most this much of the bit rate, so that it neither queues nor overflows.
 _LEAST_BURST_FRAMES = 3  # With less room than this, a slow camera's bits go unspent.
 _USUAL_RATE, _RATE_FRAMES, _RATE_TOLERANCE = 30, 30, 1.25
+
+
+class EncodedFrame(NamedTuple):
+    data: bytes
+    """Annex B. A key frame carries the parameter sets."""
+    seconds: float
+    key: bool
 
 
 class LiveEncoder:
@@ -54,7 +60,7 @@ class LiveEncoder:
         self._sets, self.size = ParameterSets(H264), "no picture"
         self.name = self._find_hardware() if hardware else SOFTWARE
 
-    def encode(self, frame: Pixels, seconds: float) -> list[Packet]:
+    def encode(self, frame: Pixels, seconds: float) -> list[EncodedFrame]:
         if min(frame.shape[:2]) < 2:
             raise RestoreError("A frame is under 2 pixels across. Set the camera to an ordinary video size.")
         self._follow_rate(seconds)
@@ -69,7 +75,7 @@ class LiveEncoder:
             self.name = SOFTWARE
             return self.encode(frame, seconds)
 
-    def _encode(self, picture: av.VideoFrame, tags: dict[str, str], seconds: float) -> Iterator[Packet]:
+    def _encode(self, picture: av.VideoFrame, tags: dict[str, str], seconds: float) -> Iterator[EncodedFrame]:
         size = picture.width, picture.height
         if self._context is None or (self._context.width, self._context.height) != size or tags != self._tags:
             self._tags = tags
@@ -81,7 +87,7 @@ class LiveEncoder:
             # A Raspberry Pi's encoder gives its parameter sets once, and a viewer may join at any key frame.
             data, key = self._sets.complete(bytes(packet))
             if data:
-                yield Packet(data, H264, self._times.pop(packet.pts, seconds), key)
+                yield EncodedFrame(data, self._times.pop(packet.pts, seconds), key)
 
     def _follow_rate(self, seconds: float) -> None:
         if self._last_seconds is not None and 0 < seconds - self._last_seconds < 0.6:
