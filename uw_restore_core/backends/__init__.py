@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from uw_restore_core.backends import onnxruntime_cuda
 from uw_restore_core.backends.base import Backend
-from uw_restore_core.backends.model import load_model
+from uw_restore_core.backends.model import default_model, load_model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
 
@@ -21,7 +21,7 @@ log = logging.getLogger("uw_restore")
 
 
 def open_backend(model: str | os.PathLike[str], backend: str) -> tuple[Backend, str]:
-    """The back end, and the reason for it. The model ``auto`` is AIM-Net on a GPU and retinex on a CPU."""
+    """The back end, and the reason for it."""
     if backend not in BACKENDS:
         raise RestoreError(f"There is no back end '{backend}'. Use one of {', '.join(BACKENDS)}.")
     if backend == "onnxruntime":
@@ -35,7 +35,7 @@ def open_backend(model: str | os.PathLike[str], backend: str) -> tuple[Backend, 
 
     from uw_restore_core.backends.tensorrt import TensorRTBackend
 
-    loaded = load_model("aimnet" if model == "auto" else model)
+    loaded = load_model(default_model(gpu=True) if model == "auto" else model)
     try:
         opened = TensorRTBackend(loaded, tensorrt, gpu)
     except RestoreError as error:
@@ -75,10 +75,12 @@ def _is_installed(module: str) -> bool:
 
 def _open_onnxruntime(model: str | os.PathLike[str], reason: str) -> tuple[Backend, str]:
     if onnxruntime_cuda.installed():
-        loaded = load_model("aimnet" if model == "auto" else model)
+        loaded = load_model(default_model(gpu=True) if model == "auto" else model)
         try:
             return onnxruntime_cuda.CudaBackend(loaded), f"the network runs on the GPU through CUDA; {reason}"
         except RestoreError as error:
             log.warning("%s The CPU is used instead.", error)
             reason += "; ONNX Runtime's CUDA provider does not start"
-    return CpuBackend(load_model("retinex" if model == "auto" else model)), f"it runs on the CPU; {reason}"
+    return CpuBackend(
+        load_model(default_model(gpu=False) if model == "auto" else model)
+    ), f"it runs on the CPU; {reason}"

@@ -44,6 +44,11 @@ class Model:
         return hashlib.sha256(self.content).hexdigest()
 
 
+def default_model(gpu: bool) -> str:
+    """What ``auto`` means."""
+    return "aimnet" if gpu else "retinex"
+
+
 def model_path(model: str | os.PathLike[str]) -> Path:
     if model in SHIPPED_MODELS:
         return Path(__file__).parents[1] / "models" / f"{model}.onnx"
