@@ -7,3 +7,6 @@ class RestoreError(Exception):
 
 class MaskError(RestoreError):
     """The mask does not suit the frame. Reloading the model would not help."""
+
+    camera = 0
+    """Whose, in a group."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.operating_system import core_share
 
 MAX_PIXELS = 100_000_000
 
@@ -34,7 +35,7 @@ def check_frame(rgb: Array) -> Array:
 
 def usable_cores() -> int:
     """How many cores one frame may take. Past four, memory is the limit, and the robot has other work."""
-    return min(cv2.getNumberOfCPUs(), 4)  # Unlike os.cpu_count(), it heeds taskset and cgroups.
+    return min(core_share(), 4)
 
 
 def shrink(rgb: Array, size: int) -> Array:

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.atomic import atomic_path
+from uw_restore_core.backends.terms import COMMERCIAL, NON_COMMERCIAL, UNKNOWN
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.correction import Correction
@@ -25,10 +26,15 @@ class Lock:
     """3x4 float32, for colours in 0..1."""
     flat_field: Array | None = None
     """2xhxwx3 float32: a gain and an offset that follow the matrix, stretched over the frame."""
+    model: str = ""
+    """The name of the model that it was fitted with, if that is known."""
+    terms: str = UNKNOWN
+    """That model's: ``commercial``, ``non-commercial`` or ``unknown``."""
 
     def __post_init__(self) -> None:
         try:
             matrix, field = _checked(self.matrix, self.flat_field)
+            _check_source(self.model, self.terms)
         except (ValueError, TypeError, OverflowError) as error:
             raise RestoreError(f"The lock cannot be made: {error}. Use one from fit_lock() or Lock.read().") from None
         object.__setattr__(self, "matrix", matrix)
@@ -46,22 +52,28 @@ class Lock:
                 stored = json.loads(file.read(_LARGEST_FILE))
             if not isinstance(version := stored["format_version"], int | float):
                 raise ValueError("format_version is not a number")
-            if version not in (1, 2):
+            if version not in (1, 2, 3):
                 raise RestoreError(f"{path} has format version {version!r}. Upgrade uw_restore to read it.")
-            parts = None if version == 1 else [stored["flat_field"][part] for part in ("gain", "offset")]
+            has_field = version == 2 or (version == 3 and "flat_field" in stored)
+            parts = [stored["flat_field"][part] for part in ("gain", "offset")] if has_field else None
             matrix, field = _checked(stored["matrix"], parts)
+            model, terms = (stored["model"], stored["terms"]) if version == 3 else ("", UNKNOWN)
+            _check_source(model, terms)
         except OSError as error:
             raise RestoreError(f"{path} cannot be read ({error.strerror}). Check the lock file's path.") from None
         except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
             raise RestoreError(f"{path} is not a locked correction ({error}). Name a new file to fit one.") from None
-        return cls(matrix, field)
+        return cls(matrix, field, model, terms)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """A matrix alone is written as version 1, which every release reads."""
-        stored: dict[str, object] = {"format_version": 1, "matrix": self.matrix.tolist()}
+        """In the oldest version that holds it all."""
+        stored: dict[str, object] = {"format_version": 1 if self.flat_field is None else 2}
+        if (self.model, self.terms) != ("", UNKNOWN):
+            stored = {"format_version": 3, "model": self.model, "terms": self.terms}
+        stored["matrix"] = self.matrix.tolist()
         if self.flat_field is not None:
             gain, offset = self.flat_field.tolist()
-            stored |= {"format_version": 2, "flat_field": {"gain": gain, "offset": offset}}
+            stored["flat_field"] = {"gain": gain, "offset": offset}
         with atomic_path(Path(path)) as temporary:
             temporary.write_text(json.dumps(stored) + "\n")
 
@@ -78,6 +90,13 @@ def _checked(matrix: Any, field: Any) -> tuple[Array, Array | None]:
     if field is not None and not np.isfinite(field).all():
         raise ValueError("the flat field holds numbers that are not finite")
     return matrix, field
+
+
+def _check_source(model: object, terms: object) -> None:
+    if not isinstance(model, str):
+        raise ValueError("the model's name is not text")
+    if terms not in (COMMERCIAL, NON_COMMERCIAL, UNKNOWN):
+        raise ValueError(f"the terms are not {COMMERCIAL}, {NON_COMMERCIAL} or {UNKNOWN}")
 
 
 def check_lock(lock: Lock) -> Lock:

@@ -54,6 +54,9 @@ class Look:
     )
     denoise: float = _setting(0.0, "From 0 (off) to 1: removes sensor noise, blocks and bands.")
     desnow: float = _setting(0.0, "From 0 (off) to 1: removes marine snow.")
+    exposure: float = _setting(0.0, "From -2 to 2 stops: darkens or brightens the result.", limits=(-2.0, 2.0))
+    warmth: float = _setting(0.0, "From -1 (bluer) to 1 (redder): shifts the result's colour.", limits=(-1.0, 1.0))
+    saturation: float = _setting(1.0, "From 0 (grey) to 2: how strong the result's colours are.", limits=(0.0, 2.0))
     cleaner: str = _setting("auto", "What removes noise and snow: auto, cpu, gpu, or a cleaner's path.", live=False)
     borders: bool = _setting(True, "Look for black bars and a dome's rim, and leave them as they are.", live=False)
 
@@ -64,6 +67,10 @@ class Look:
     @property
     def cleans(self) -> bool:
         return bool(self.denoise or self.desnow)
+
+    @property
+    def adjusts(self) -> bool:
+        return bool(self.exposure or self.warmth or self.saturation != 1)
 
     def changed(self, /, **values: Any) -> "Look":
         for name in values.keys() - SETTINGS.keys():

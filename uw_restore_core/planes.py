@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array, check_size, shrink
+from uw_restore_core.frames import Array, check_frame, check_size, shrink
 
 BT601, BT709, BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
 """Red's and blue's shares of luma."""
@@ -142,6 +142,10 @@ class Planes:
 
 
 Pixels = Array | Planes
+
+
+def check_pixels(pixels: Pixels) -> Pixels:
+    return pixels.checked() if isinstance(pixels, Planes) else check_frame(pixels)
 
 
 def paste(source: Pixels, target: Pixels, box: tuple[slice, slice], where: Array | None) -> None:

@@ -22,7 +22,6 @@ def seam(photos):
 
 def test_with_clarity_a_lock_holds_a_flat_field_that_closes_the_seams(restorer, tmp_path):
     Restorer("retinex", "onnxruntime", clarity=1).fit_lock(iter(SURVEY)).write(tmp_path / "lock.json")
-    assert json.loads((tmp_path / "lock.json").read_text())["format_version"] == 2
     lock = Lock.read(tmp_path / "lock.json")
     assert seam([restorer.apply_lock(photo, lock) for photo in SURVEY]) < 0.4 * seam(SURVEY)
 
@@ -31,10 +30,24 @@ def test_with_clarity_a_lock_holds_a_flat_field_that_closes_the_seams(restorer, 
     assert stream.locked and np.array_equal(stream(SURVEY[0]), restorer.apply_lock(SURVEY[0], lock))
 
 
-def test_without_clarity_it_is_the_first_releases_file(restorer, tmp_path):
+def test_without_clarity_it_is_a_matrix_and_its_model(restorer, tmp_path):
     restorer.fit_lock(SURVEY).write(tmp_path / "lock.json")
     stored = json.loads((tmp_path / "lock.json").read_text())
-    assert stored == {"format_version": 1, "matrix": restorer.fit_matrix(SURVEY).tolist()}
+    source = {"model": "retinex", "terms": "non-commercial"}
+    assert stored == {"format_version": 3, "matrix": restorer.fit_matrix(SURVEY).tolist(), **source}
+    lock, stream = Lock.read(tmp_path / "lock.json"), restorer.stream()
+    stream.locked = True
+    stream(SURVEY[0])
+    assert (lock.model, lock.terms) == (stream.lock.model, stream.lock.terms) == tuple(source.values())
+
+
+@pytest.mark.parametrize("field", [None, {"gain": [[[2, 2, 2]]], "offset": [[[0, 0, 0]]]}])
+def test_an_older_lock_applies_with_unknown_terms(restorer, tmp_path, field):
+    stored = {"format_version": 2, "flat_field": field} if field else {"format_version": 1}
+    (tmp_path / "lock.json").write_text(json.dumps(stored | {"matrix": (np.eye(3, 4) / 2).tolist()}))
+    lock = Lock.read(tmp_path / "lock.json")
+    assert (lock.model, lock.terms) == ("", "unknown")
+    assert restorer.apply_lock(np.full((8, 8, 3), 100, np.uint8), lock).mean() == (100 if field else 50)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -47,7 +60,8 @@ def test_a_lock_that_notepad_saved_still_opens(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"format_version": 3}, "Upgrade"),
+        ({"format_version": 4}, "Upgrade"),
+        ({"format_version": 3, "model": "open", "terms": "free"}, "the terms are not"),
         ({"matrix": [[1]]}, "3 rows"),
         ({"format_version": 2}, "flat_field"),
         ({"format_version": 2, "flat_field": {"gain": [[1]], "offset": [[0]]}}, "flat field"),

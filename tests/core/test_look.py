@@ -5,6 +5,7 @@ import pytest
 
 from uw_restore_core import Lock, Look, RestoreError, Restorer
 from uw_restore_core.look import SETTINGS
+from uw_restore_core.media.reef import render_scene
 
 NUMBERS = [name for name, setting in SETTINGS.items() if isinstance(setting.default, float)]
 
@@ -15,11 +16,11 @@ def restorer():
 
 
 @pytest.mark.parametrize("name", NUMBERS)
-@pytest.mark.parametrize("value", [-0.1, math.nan, math.inf, "0.5", None, [1]])
+@pytest.mark.parametrize("value", [None, math.nan, math.inf, "0.5", [1], "below"])
 def test_a_wrong_number_is_refused_by_name_and_changes_nothing(restorer, name, value):
     stream = restorer.stream()
     with pytest.raises(RestoreError, match=f"^{name} is"):
-        setattr(stream, name, value)
+        setattr(stream, name, SETTINGS[name].limits[0] - 0.1 if value == "below" else value)
     assert stream.look == restorer.look
 
 
@@ -58,3 +59,36 @@ def test_a_misspelt_setting_lists_the_real_ones():
 def test_a_malformed_lock_cannot_be_made(matrix, field):
     with pytest.raises(RestoreError, match="lock cannot be made"):
         Lock(matrix, field)
+
+
+SCENE = render_scene(160, 120, 0)
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def pictures(restorer, mode, **last_word):
+    streams = restorer.stream(), restorer.stream()
+    streams[1].look = streams[1].look.changed(**last_word)
+    for stream in streams:
+        stream.uniform, stream.locked = mode == "uniform", mode == "locked"
+        if mode == "flat field":
+            gain = np.linspace(0.8, 1.2, 12).reshape(2, 2, 3)
+            stream.lock = Lock(np.eye(3, 4), np.stack([gain, 0 * gain]))
+    plain, adjusted = (stream(SCENE).astype(float) for stream in streams)
+    assert mode == "live" or np.array_equal(streams[0].matrix, streams[1].matrix)
+    return plain, adjusted
+
+
+@pytest.mark.parametrize("mode", ["live", "uniform", "locked", "flat field"])
+def test_the_last_word_shapes_the_picture_but_never_the_matrix(restorer, mode):
+    plain, darker = pictures(restorer, mode, exposure=-1)
+    assert np.median(np.abs(darker - plain * 0.5 ** (1 / 2.2))) < 0.6
+
+    plain, warmer = pictures(restorer, mode, warmth=0.5)
+    red, _, blue = warmer.mean((0, 1)) / plain.mean((0, 1))
+    assert red > 1.05 and blue < 0.95
+
+    for saturation in (0, 0.5, 1.5):
+        plain, result = pictures(restorer, mode, saturation=saturation)
+        grey = (plain @ LUMA)[..., None]
+        error = np.abs(result - np.clip(grey + saturation * (plain - grey), 0, 255))
+        assert np.median(error) < 1 and (saturation or np.ptp(result, axis=2).max() <= 1)

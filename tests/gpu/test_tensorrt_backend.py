@@ -189,7 +189,7 @@ def test_one_thread_owns_the_gpu_whoever_calls(trt, cuda):
 def test_a_restorer_dropped_without_closing_frees_the_gpu(trt, cuda):
     restorer = Restorer("retinex", "tensorrt")
     (owner,) = (thread for thread in threading.enumerate() if thread.ident in cuda.threads)
-    restorer._backend._owner.submit(bool).result()  # The thread's previous task refers to the back end.
+    restorer.backend._owner.submit(bool).result()  # The thread's previous task refers to the back end.
     del restorer
     gc.collect()
     owner.join(30)

@@ -14,7 +14,6 @@ from uw_restore_core.picture.clarity import clarify, noise_left, restored_noise,
 from uw_restore_core.picture.continuity import Continuity
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.extremes import keep_extremes
-from uw_restore_core.picture.fitting import MatrixFit
 from uw_restore_core.picture.guards import guard
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS
@@ -40,13 +39,15 @@ class Plan(NamedTuple):
     view: View
     thumbnail: Array
     correction: Correction
-    """Of the whole frame."""
+    """Of the whole frame; of the thumbnail while it waits to be fitted with one matrix."""
     continues: bool
     """Whether the last frame's pixels show the same scene, a moment ago."""
     lock: Lock | None
-    """The correction in a form that can be kept, if it is a lock or one matrix."""
+    """What is applied, if it is a lock or one matrix. The user's last word is no part of it."""
     evidence: float
     """From 0, for a frame that the guards leave alone, to 1."""
+    seconds: float
+    """Since this camera's last frame."""
 
 
 class Chain:
@@ -54,26 +55,21 @@ class Chain:
 
     def __init__(self, backend: "Backend", mask: Mask | None = None) -> None:
         self._backend, self._mask = backend, mask
+        self.model = backend.model
         self._borders, self._continuity, self._steadier = BorderWatch(), Continuity(), Steadier()
         self._noise, self._noise_left = 0.0, 1.0
         self._last_clarity: float | None = None
 
     def plan(
-        self,
-        frame: Pixels,
-        look: Look,
-        timestamp: float | None = None,
-        lock: Lock | None = None,
-        one_matrix: bool = False,
+        self, frame: Pixels, view: View, look: Look, timestamp: float | None, lock: Lock | None, one_matrix: bool
     ) -> Plan:
-        view = self.view(frame, look)
         thumbnail = view.thumbnail(frame, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
         cells = to_cells(thumbnail)
         step = self._continuity(cells, timestamp)
         continues = step.continues and step.seconds <= _LONGEST_GAP
         if lock:
             self._last_clarity = None
-            return Plan(look, view, thumbnail, lock.correction(), continues, lock, evidence=1.0)
+            return Plan(look, view, thumbnail, lock.correction(), continues, lock, 1.0, step.seconds)
 
         correction, evidence = self.estimate(thumbnail)
         # Colour also starts afresh after a lock, and after a change of clarity.
@@ -86,11 +82,10 @@ class Chain:
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
         correction = self._steadier(cells, correction, evidence, colour_step, look.smoothing)
         if one_matrix:
-            lock = Lock(MatrixFit().add(cells, correction.weakened(look.strength)).solve())
-            correction = lock.correction()
+            correction = correction.weakened(look.strength)
         else:
             correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
-        return Plan(look, view, thumbnail, correction, continues, lock, evidence)
+        return Plan(look, view, thumbnail, correction, continues, None, evidence, step.seconds)
 
     def review(self, frame: Pixels, restored: Pixels, plan: Plan) -> None:
         """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""
@@ -102,6 +97,11 @@ class Chain:
     def view(self, frame: Pixels, look: Look) -> View:
         borders = self._borders(cast(Array, frame)) if look.borders else NO_BORDERS
         return view_of(frame.shape[1], frame.shape[0], borders, self._mask)
+
+    def glance(self, frame: Pixels, look: Look) -> tuple[View, Array]:
+        """A frame's view and thumbnail, apart from any other frame."""
+        view = Chain(self._backend, self._mask).view(frame, look)
+        return view, view.thumbnail(frame, self.model.working_size)
 
     def estimate(self, thumbnail: Array) -> tuple[Correction, float]:
         """The model's correction, guarded. A model that never learned darkness is shown the frame brightened."""

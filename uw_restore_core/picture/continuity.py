@@ -8,7 +8,7 @@ import cv2
 from uw_restore_core.frames import Array
 
 _ASSUMED_INTERVAL = 1 / 30
-_TIME_JUMP = 1.0
+TIME_JUMP = 1.0
 # Changes from one frame to the next, in 0..1, that mean a new scene: of a channel's mean, and of an 8x8 mosaic.
 _LIGHT_CHANGE = 0.06
 _CUT = 0.10
@@ -27,7 +27,7 @@ class Continuity:
 
     def __call__(self, thumbnail: Array, timestamp: float | None) -> Step:
         seconds = self._interval(timestamp)
-        return Step(not self._scene_changed(thumbnail) and 0 < seconds <= _TIME_JUMP, seconds)
+        return Step(not self._scene_changed(thumbnail) and 0 < seconds <= TIME_JUMP, seconds)
 
     def _interval(self, timestamp: float | None) -> float:
         """Absent, zero and repeated stamps say nothing, so they count as one frame."""

@@ -12,6 +12,10 @@ IDENTITY_MATRIX = np.eye(3, 4, dtype=np.float32)
 _AVERAGE = np.full((3, 3), 1 / 3, np.float32)
 
 
+def saturation_matrix(saturation: float, luma: Array) -> Array:
+    return np.asarray(luma + saturation * (np.eye(3) - luma), np.float32)
+
+
 @dataclass(frozen=True)
 class Correction:
     """The layout and the algebra. Each step of the chain says what it wants, and never touches the three parts."""
@@ -74,6 +78,13 @@ class Correction:
     def desaturated(self, saturation: float) -> "Correction":
         mix = _AVERAGE + np.float32(saturation) * (IDENTITY_MATRIX[:, :3] - _AVERAGE)
         return Correction(mix @ self.matrix, cv2.transform(self.gain, mix), cv2.transform(self.offset, mix))
+
+    def saturated(self, saturation: float, luma: Array) -> "Correction":
+        """Exact where the gain has one colour all over the frame."""
+        mix, colour = saturation_matrix(saturation, luma), np.array(cv2.mean(self.gain)[:3], np.float32)
+        colour[colour == 0] = 1
+        gain = cv2.transform(self.gain, mix / colour)
+        return Correction(mix @ (self.matrix * colour[:, None]), gain, cv2.transform(self.offset, mix))
 
     def slope(self) -> Array:
         """3x3: how a small change of raw colour comes out, on average over the frame."""

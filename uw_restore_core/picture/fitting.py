@@ -16,6 +16,7 @@ _FIELD_BLUR, _MOST_FIELD_GAIN = 1.5, 6.0
 _RIDGE = (2 / 255) ** 2
 # One matrix cannot treat black water apart, so the more there is of it, the more each cell of it counts.
 _BLACK_WEIGHT = 200
+_LEAST_WEIGHT = 1e-3
 
 
 class LampField:
@@ -52,21 +53,27 @@ class MatrixFit:
     def __init__(self) -> None:
         self._normal = np.zeros((4, 4))
         self._moment = np.zeros((4, 3))
-        self.frames = 0
+        self.weight = 0.0
 
-    def add(self, thumbnail: Array, correction: Correction) -> "MatrixFit":
+    def add(self, thumbnail: Array, correction: Correction, evidence: float = 1.0) -> "MatrixFit":
+        """A frame without ``evidence`` says little about colour, but its black is still to stay black."""
         cells = to_cells(thumbnail)
         raw = np.ones((cells.size // 3, 4))
         raw[:, :3] = cells.reshape(-1, 3)
-        weighted = raw.T / len(raw)
-        if (black := blackness(brightest(cells))) is not None:
-            weighted *= 1 + _BLACK_WEIGHT * black.mean() ** 2 * black.ravel()
+        weight, black = max(evidence, _LEAST_WEIGHT), blackness(brightest(cells))
+        weights = weight if black is None else weight + _BLACK_WEIGHT * black.mean() ** 2 * black.ravel()
+        weighted = raw.T * (weights / len(raw))
         self._normal += weighted @ raw
         self._moment += weighted @ keep_extremes(cells, correction).preview(cells).reshape(-1, 3)
-        self.frames += 1
+        self.weight += weight
         return self
 
+    def include(self, other: "MatrixFit", share: float) -> None:
+        self._normal += share * other._normal
+        self._moment += share * other._moment
+        self.weight += share * other.weight
+
     def solve(self) -> Array:
-        ridge = np.diag([1.0, 1.0, 1.0, 0.0]) * _RIDGE * self.frames
+        ridge = np.diag([1.0, 1.0, 1.0, 0.0]) * _RIDGE * self.weight
         solution = np.linalg.solve(self._normal + ridge, self._moment + ridge @ IDENTITY_MATRIX.T)
         return np.ascontiguousarray(solution.T, np.float32)

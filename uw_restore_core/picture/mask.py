@@ -16,9 +16,11 @@ _SHAPE_TOLERANCE = 0.02
 _LIGHTEST_PAINT, _PAINT_RINGING = 0.03, 0.08
 _MORE_THAN_IS_PAINTED = 0.25
 
+MaskSource = str | os.PathLike[str] | Array
+
 
 class Mask:
-    def __init__(self, source: str | os.PathLike[str] | Array) -> None:
+    def __init__(self, source: MaskSource) -> None:
         if isinstance(source, str | os.PathLike):
             self._name, levels = f"The mask {source}", _read(Path(source).expanduser())
         else:

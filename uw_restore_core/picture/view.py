@@ -10,6 +10,7 @@ import numpy as np
 
 from uw_restore_core.errors import MaskError
 from uw_restore_core.frames import Array, shrink
+from uw_restore_core.picture.cells import GRID
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS, RIM, RIM_RINGING, Borders
@@ -40,6 +41,7 @@ class View:
         self._masked = None if mask is None else mask.hidden(width, height)
         self._sources: dict[int, Array | None] = {}
         self._passed = list(self._hidden_tiles())
+        self.filled(np.zeros(GRID))  # A mask that leaves nothing is refused here, before a group renders any frame.
 
     def cropped(self, frame: Pixels) -> Pixels:
         """The frame without its bars."""

@@ -1,6 +1,7 @@
 """A grey card in a photo, and the least change to a lock that makes it neutral."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -74,7 +75,7 @@ class GreyCard:
         matrix = lock.matrix.astype(np.float64)
         gain, _ = self._flat_field(lock)
         matrix[:, :3] += np.outer(self._missing(lock) / gain, self._colour / (self._colour @ self._colour))
-        return Lock(matrix, lock.flat_field)
+        return replace(lock, matrix=matrix)
 
     def _missing(self, lock: Lock) -> Array:
         """What the restored card lacks of a grey that is as bright."""
