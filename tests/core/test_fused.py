@@ -8,6 +8,7 @@ import pytest
 
 from uw_restore_core.frames import shrink
 from uw_restore_core.picture.correction import Correction
+from uw_restore_core.planes import BT601, BT709, BT2020, Planes
 from uw_restore_core.rendering import fused, plain
 from uw_restore_core.rendering.grade import Grade
 
@@ -55,6 +56,26 @@ def test_a_decoders_planes_are_corrected_as_they_are(apply, height, width, full_
     ours, theirs = apply(frame, correction), plain.correct(frame, Grade(correction, LEADS))
     assert (ours.shares, ours.full_range) == (frame.shares, full_range)
     assert np.abs(ours.i420().astype(int) - theirs.i420()).max() <= 1 + matrix // 12
+
+
+@pytest.mark.parametrize("shares", [BT601, BT709, BT2020])
+@pytest.mark.parametrize("full_range", [False, True])
+def test_samples_that_no_rgb_colour_has_are_read_as_numpy_reads_them(apply, shares, full_range):
+    random, correction = np.random.default_rng(0), random_case(64, 96)[1].weakened(0.3)
+    planes = [random.choice([0, 3, 16, 90, 128, 200, 240, 255], (64 // step, 96 // step)) for step in (1, 2, 2)]
+    for plane in planes:  # Flat patches too, since between two samples the extremes cancel.
+        plane[::2], plane[:, ::2] = plane[1::2], plane[:, 1::2]
+    frame = Planes(*(plane.astype(np.uint8) for plane in planes), shares, full_range)
+    ours, theirs = apply(frame, correction), plain.correct(frame, Grade(correction, LEADS))
+    assert np.abs(ours.i420().astype(int) - theirs.i420()).max() <= 1
+
+
+@pytest.mark.parametrize("width", [1921, 1936, 3839, 3848, 5761])
+def test_a_few_columns_more_do_not_cost_a_frame_its_fixed_point(apply, width):
+    """The arithmetics round differently, which shows the one that ran."""
+    rgb, correction = random_case(4, width)
+    correction = Correction.from_matrix(correction.matrix / 2)
+    assert np.array_equal(apply(rgb, correction)[:, :1920], apply(rgb[:, :1920].copy(), correction))
 
 
 def test_no_correction_overflows(apply):

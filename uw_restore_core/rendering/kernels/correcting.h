@@ -89,11 +89,16 @@ INLINE void fill_row(Row row, const Job *job, int y, int left, int count) {
     return_noise(row, raw, count, cleaned->denoise, cleaned->desnow);
 }
 
+/* The tiles are about equal, so that none is narrower than a vector unless the frame is. */
+INLINE int tile_start(int tile, int tiles, int width) {
+    return clamp((int)((int64_t)tile * width / tiles + WIDEST - 1) / WIDEST * WIDEST, 0, width);
+}
+
 typedef void CorrectStrip(const Job *, const Strip *);
 
 INLINE void correct_bands(const Job *job, atomic_int *next_band, CorrectStrip *correct_strip, int fixed) {
     const int width = job->in->width, height = job->in->height, map_height = job->map_height;
-    const int bands = (height + BAND_ROWS - 1) / BAND_ROWS;
+    const int bands = (height + BAND_ROWS - 1) / BAND_ROWS, tiles = (width + TILE - 1) / TILE;
     _Alignas(64) Stretched map_rows[2];
     _Alignas(64) Row rows_in[STRIP_ROWS], rows_out[STRIP_ROWS + 1];
     float shares[TILE + WIDEST] = {0};
@@ -101,9 +106,9 @@ INLINE void correct_bands(const Job *job, atomic_int *next_band, CorrectStrip *c
     Strip strip = {.stride = (size_t)3 * width, .rows_in = rows_in};
 
     int band = atomic_fetch_add(next_band, 1);
-    while (band / bands * TILE < width) {
-        int tile = band / bands, left = tile * TILE, run_count = 0;
-        strip.columns = width - left < TILE ? width - left : TILE;
+    while (band / bands < tiles) {
+        int tile = band / bands, left = tile_start(tile, tiles, width), run_count = 0;
+        strip.columns = tile_start(tile + 1, tiles, width) - left;
         for (int x = 0; x < strip.columns; x++) {
             int cell = locate(left + x, width, job->map_width, &shares[x]);
             if (run_count == 0 || runs[run_count - 1].cell != cell) runs[run_count++] = (Run){x, x, cell};
@@ -148,7 +153,7 @@ INLINE void prefetch(const uint8_t *bytes, const Strip *strip, size_t at, int pi
         __builtin_prefetch(bytes + at + strip->rows * strip->stride + line);
 }
 
-/* A row's last vector overlaps the one before, so a tile must be a vector wide: a narrower one goes a pixel at a time.
+/* A row's last vector overlaps the one before, so a frame narrower than a vector goes a pixel at a time.
  * Only a vector with a bright pixel in it is rolled off. The macro defines NAME(), a thread's work. */
 #define DEFINE_FLOAT_WORK(NAME, Vector, ANY)                                                                           \
     APART void NAME##_roll_off(const Job *job, const Vector *rgb, Vector *restored) {                                  \
@@ -319,7 +324,7 @@ INLINE int use_fixed_point(Job *job, const float *matrix) {
 static Work *prepare(Job *job, const float *matrix) {
     Work *work = single;
 #if VECTOR_BITS
-    if ((job->in->width - 1) % TILE + 1 >= VECTOR_BITS / 16) work = floats;
+    if (job->in->width >= VECTOR_BITS / 16) work = floats;
     if (work == floats && use_fixed_point(job, matrix)) return fixed;
 #endif
     use_floats(job, matrix);

@@ -15,13 +15,25 @@ enum {
 /* Red, green and blue. Before the correction a level is held as (level - 128) * 256, and after it as itself. */
 typedef int16_t Row[3][TILE];
 
-/* A span of one of a frame's planes in the cleaner's units, to the next whole vector. */
-APART void widen(int16_t *out, const uint8_t *in, int count, int is_chroma, int full_range) {
+/* A span of one of a frame's planes in the cleaner's units, to the next whole vector. Limited-range video may hold
+ * samples outside its range. They are kept, unless the cleaner is to work on them. */
+INLINE void widen_span(int16_t *out, const uint8_t *in, int count, int is_chroma, int full_range, int for_cleaner) {
     const int16_t zero = is_chroma ? 128 : full_range ? 0 : 16;
     const Shorts scale = all(to_fixed(full_range ? 16384 : 16384 * 255.0f / (is_chroma ? 224 : 219)));
     const int16_t low = is_chroma ? -MOST_CHROMA : DARKEST, high = is_chroma ? MOST_CHROMA : BRIGHTEST;
-    for (int x = 0; x < count; x += LANES)
-        AT(out + x) = limited(times((load_bytes(in + x, count - x) - zero) * (2 * LEVEL), scale), low, high);
+    for (int x = 0; x < count; x += LANES) {
+        const Shorts levels = times((load_bytes(in + x, count - x) - zero) * (2 * LEVEL), scale);
+        AT(out + x) = for_cleaner ? limited(levels, low, high) : levels;
+    }
+}
+
+APART void widen(int16_t *out, const uint8_t *in, int count, int is_chroma, int full_range) {
+    widen_span(out, in, count, is_chroma, full_range, 1);
+}
+
+APART void widen_raw(int16_t *out, const Frame *frame, int plane, int y, int left, int count) {
+    const uint8_t *in = frame->planes[plane] + (ptrdiff_t)y * frame->strides[plane] + left;
+    widen_span(out, in, count, plane, frame->full_range, 0);
 }
 
 /* Part of row `y`, from the cleaned planes of this padded size or, if there are none, from the frame's own. */
@@ -36,9 +48,8 @@ APART void row_from_planes(Row out, const Frame *frame, const int16_t *cleaned, 
     for (int plane = 0; plane < 2; plane++) {
         const int16_t *sources[2] = {widened[0], widened[1]};
         for (int i = 0; i < 2; i++) {
-            const size_t stride = frame->strides[1 + plane];
             if (cleaned) sources[i] = cleaned + (size_t)half * (height / 2 * (4 + plane) + rows[i]) + first;
-            else widen(widened[i], frame->planes[1 + plane] + rows[i] * stride + first, span, 1, frame->full_range);
+            else widen_raw(widened[i], frame, 1 + plane, rows[i], first, span);
         }
         for (int x = 0; x < span; x += LANES)
             AT(mixed + (left == 0) + x) = towards(AT(sources[0] + x), AT(sources[1] + x), quarter);
@@ -51,8 +62,7 @@ APART void row_from_planes(Row out, const Frame *frame, const int16_t *cleaned, 
         }
     }
     const int16_t *lumas = cleaned ? cleaned + (size_t)y * width + left : widened[0];
-    if (!cleaned)
-        widen(widened[0], frame->planes[0] + (size_t)y * frame->strides[0] + left, count, 0, frame->full_range);
+    if (!cleaned) widen_raw(widened[0], frame, 0, y, left, count);
 
     const float red = frame->red_share, blue = frame->blue_share, green = 1 - red - blue;
     const Shorts to_red = all(to_fixed(32768 * (1 - red))), to_blue = all(to_fixed(32768 * (1 - blue)));
@@ -60,8 +70,8 @@ APART void row_from_planes(Row out, const Frame *frame, const int16_t *cleaned, 
     const Shorts from_blue = all(to_fixed(32768 * (1 - blue) * blue / green));
     for (int x = 0; x < count; x += LANES) {
         const Shorts luma = AT(lumas + x), cb = AT(chroma[0] + x) * 2, cr = AT(chroma[1] + x) * 2;
-        const Shorts levels[3] = {luma + times(cr, to_red), luma - times(cr, from_red) - times(cb, from_blue),
-                                  luma + times(cb, to_blue)};
+        const Shorts levels[3] = {plus(luma, times(cr, to_red)), luma - times(cr, from_red) - times(cb, from_blue),
+                                  plus(luma, times(cb, to_blue))};
         for (int c = 0; c < 3; c++) AT(out[c] + x) = (limited(levels[c], 0, 255 * LEVEL) - 128 * LEVEL) * (256 / LEVEL);
     }
 }
