@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends.model import FORMAT_VERSION, INPUT_NAME, METADATA_PREFIX, OUTPUT_NAMES, load_model
+from uw_restore_core.backends.terms import UNKNOWN
 from uw_restore_core.errors import RestoreError
 from uw_restore_training.networks import ARCHITECTURES, revision_of
 from uw_restore_training.networks.prediction import Corrector
@@ -30,7 +31,7 @@ class _Contract(nn.Module):
         return prediction.matrix, prediction.gain, prediction.offset
 
 
-def export_model(network: Corrector, recipe_json: str, path: Path) -> None:
+def export_model(network: Corrector, recipe_json: str, path: Path, terms: str = UNKNOWN) -> None:
     architecture = next(name for name, kind in ARCHITECTURES.items() if isinstance(network, kind))
     weights = {name: tensor.detach().cpu().clone() for name, tensor in network.state_dict().items()}
     on_cpu = type(network)(network.working_size, network.map_size, network.revision)
@@ -51,6 +52,7 @@ def export_model(network: Corrector, recipe_json: str, path: Path) -> None:
         "architecture": architecture,
         "working_size": network.working_size,
         "recipe": recipe_json,
+        "terms": terms,
     }
     if network.revision > 1:
         metadata["exposure"] = "any"

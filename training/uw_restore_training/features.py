@@ -1,4 +1,4 @@
-"""Frozen ImageNet features, for the perceptual and contrastive losses."""
+"""Frozen features for the perceptual and contrastive losses: ImageNet's, or a ranker's, which can be open."""
 
 from pathlib import Path
 
@@ -8,10 +8,21 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_training.losses import Extractor
 from uw_restore_training.recipe import Features
+from uw_restore_training.scorers import load_ranker, ranker_path
 
 # VGG-16's relu1_2, relu2_2 and relu3_3; VGG-19's relu1_1 to relu5_1; ResNet's stem and first two layers.
 _STAGE_ENDS = {"vgg16": (4, 9, 16), "vgg19": (2, 7, 12, 21, 30), "resnet18": (3, 5, 6)}
+
+
+def load_features(settings: Features, scorer: str, root: Path, device: torch.device) -> Extractor:
+    if settings.name != "scorer":
+        return FeatureExtractor(settings, root).to(device)
+    if (path := ranker_path(scorer)) is None:
+        raise RestoreError(f"features.name is scorer, but '{scorer}' has no features. Set semi_uir.scorer to a ranker.")
+    encoder = load_ranker(path).to(device).encoder
+    return lambda images: encoder.judge(images).features
 
 
 class FeatureExtractor(nn.Module):

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torchvision.utils import make_grid
 
+from uw_restore_core.backends.terms import terms_of
 from uw_restore_core.errors import RestoreError
 from uw_restore_training.cleaning.model_file import export_cleaner
 from uw_restore_training.data.sampler import Sampler
@@ -23,6 +24,7 @@ from uw_restore_training.networks.cleaner import CleanerNetwork
 from uw_restore_training.recipe import Recipe
 from uw_restore_training.stepper import Stepper
 from uw_restore_training.tensor_file import load_tensors, save_tensors
+from uw_restore_training.terms import terms_of_recipe
 
 CHECKPOINT = "checkpoint.safetensors"
 # Imported on demand: diffusers takes seconds to load.
@@ -48,9 +50,9 @@ def build_method(recipe: Recipe, data_root: Path) -> Method[Any]:
 
 def train(recipe: Recipe, data_root: Path, folder: Path, checkpoint_seconds: float = 60) -> Path | None:
     """Train, or go on from the checkpoint in ``folder``. The main process returns the result's path."""
-    saved, first_step = _read_checkpoint(folder / CHECKPOINT, recipe)
+    saved, first_step, saved_terms = _read_checkpoint(folder / CHECKPOINT, recipe)
     method = build_method(_as_saved(recipe, saved) if saved else recipe, data_root)
-    method.recipe = recipe
+    method.recipe, method.terms = recipe, saved_terms or terms_of_recipe(recipe)
     _ = method.data.validation  # A faulty file should stop the run now, not at the first review.
     stepper = Stepper(method)
     if saved:
@@ -78,7 +80,7 @@ def train(recipe: Recipe, data_root: Path, folder: Path, checkpoint_seconds: flo
             if review_is_due and (scores := _review(method, log, done)):
                 bar.console.print(f"step {done}: {scores}", markup=False, highlight=False)
             if time.monotonic() - last_saved >= checkpoint_seconds or done == steps:
-                _write_checkpoint(folder / CHECKPOINT, stepper.state(), recipe, done)
+                _write_checkpoint(folder / CHECKPOINT, stepper.state(), recipe, done, method.terms)
                 last_saved = time.monotonic()
     method.save(folder / recipe.result)
     method.accelerator.wait_for_everyone()
@@ -99,7 +101,7 @@ def export_checkpoint(checkpoint: Path, output: Path) -> None:
     settings = recipe.network
     network = ARCHITECTURES[settings.architecture](settings.working_size, settings.map_size, revision_of(tensors))
     network.load_state_dict({name: tensors[f"teacher.{name}"] for name in network.state_dict()})
-    export_model(network, recipe.model_dump_json(), output)
+    export_model(network, recipe.model_dump_json(), output, terms_of(metadata))
 
 
 @torch.no_grad()
@@ -112,15 +114,16 @@ def _review(method: Method[Any], log: SummaryWriter, step: int) -> str:
     return ", ".join(f"{name} {score:.2f}" for name, score in scores.items())
 
 
-def _write_checkpoint(path: Path, state: dict[str, Tensor], recipe: Recipe, step: int) -> None:
+def _write_checkpoint(path: Path, state: dict[str, Tensor], recipe: Recipe, step: int, terms: str) -> None:
     if not all(tensor.isfinite().all() for name, tensor in state.items() if name.startswith("student.")):
         raise RestoreError(f"Training diverged before step {step}. Lower optimiser.learning_rate, and start afresh.")
-    save_tensors(path, "checkpoint", state, recipe=recipe.model_dump_json(), step=str(step))
+    save_tensors(path, "checkpoint", state, recipe=recipe.model_dump_json(), step=str(step), terms=terms)
 
 
-def _read_checkpoint(path: Path, recipe: Recipe) -> tuple[dict[str, Tensor], int]:
+def _read_checkpoint(path: Path, recipe: Recipe) -> tuple[dict[str, Tensor], int, str | None]:
+    """Its tensors, its step, and the terms with which the run began."""
     if not path.exists():
-        return {}, 0
+        return {}, 0, None
     tensors, metadata = load_tensors(path, "checkpoint")
     earlier = Recipe.model_validate_json(metadata["recipe"])
     if changed := [name for name, value in recipe if value != getattr(earlier, name)]:
@@ -128,7 +131,7 @@ def _read_checkpoint(path: Path, recipe: Recipe) -> tuple[dict[str, Tensor], int
             f"{path.parent} holds a run whose recipe differs in {', '.join(changed)}. Choose another --output; to "
             "build on that run, export it and set network.start_from."
         )
-    return tensors, int(metadata["step"])
+    return tensors, int(metadata["step"]), terms_of(metadata)
 
 
 def _as_saved(recipe: Recipe, saved: dict[str, Tensor]) -> Recipe:

@@ -79,6 +79,12 @@ class Augment(Section):
     intrusions: Share = 0.0
 
 
+class Grading(Section):
+    enabled: bool = False
+    real: Share = 0.0
+    truth: Share = 0.0
+
+
 class Optimiser(Section):
     name: Literal["adamp", "muon"] = "adamp"
     steps: Count = 1000
@@ -92,7 +98,7 @@ class Optimiser(Section):
 
 
 class Features(Section):
-    name: Literal["vgg16", "vgg19", "resnet18"] = "resnet18"
+    name: Literal["vgg16", "vgg19", "resnet18", "scorer"] = "resnet18"
     weights: Location | None = None
 
 
@@ -182,9 +188,11 @@ class Recipe(Section):
     version: Literal[1] = 1
     method: Literal["supervised", "semi_uir", "prior", "retidiff", "ranker", "cleaning"]
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    terms: Literal["commercial", "non-commercial", "unknown"] = "unknown"
     network: Network = Network()
     data: Data = Data()
     augment: Augment = Augment()
+    grading: Grading = Grading()
     optimiser: Optimiser = Optimiser()
     supervised: Supervised = Supervised()
     distillation: Distillation = Distillation()

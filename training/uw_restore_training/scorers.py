@@ -15,17 +15,28 @@ from uw_restore_training.tensor_file import load_tensors
 Scorer = Callable[[Tensor], Tensor]
 """Bx3xHxW in 0..1 to B scores."""
 
-SHIPPED_RANKER = Path(__file__).parent / "weights" / "ranker.safetensors"
+SHIPPED_RANKERS = ("ranker", "open-ranker")
+FORMULAS = {"uiqm": uiqm, "uciqe": uciqe}
+
+
+def ranker_path(name: str) -> Path | None:
+    """None for a scorer that is no ranker."""
+    if name in SHIPPED_RANKERS:
+        return Path(__file__).parent / "weights" / f"{name}.safetensors"
+    return Path(name) if name.endswith(".safetensors") else None
+
+
+def load_ranker(path: Path) -> Ranker:
+    ranker = Ranker()
+    ranker.load_state_dict(load_tensors(path, "ranker")[0])
+    return ranker.requires_grad_(False)
 
 
 def load_scorer(name: str, device: torch.device) -> Scorer:
-    """``ranker``, the path of a trained ranker, ``uiqm``, ``uciqe``, or any no-reference metric of pyiqa."""
-    if name == "ranker" or name.endswith(".safetensors"):
-        ranker = Ranker()
-        ranker.load_state_dict(load_tensors(SHIPPED_RANKER if name == "ranker" else Path(name), "ranker")[0])
-        return ranker.to(device).requires_grad_(False)
-    if name in ("uiqm", "uciqe"):
-        measure = uiqm if name == "uiqm" else uciqe
+    """A shipped ranker, the path of a trained one, ``uiqm``, ``uciqe``, or any no-reference metric of pyiqa."""
+    if path := ranker_path(name):
+        return load_ranker(path).to(device)
+    if measure := FORMULAS.get(name):
         return lambda images: torch.tensor([measure(picture) for picture in to_pictures(images)], device=device)
     metric = load_pyiqa(name, device)
     if metric.metric_mode != "NR":

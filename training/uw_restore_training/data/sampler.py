@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_training.data.augment import Framing, chance, change_water, glint_mask
 from uw_restore_training.data.folders import find_pairs, find_unlabeled, load_groups
 from uw_restore_training.data.robot import dimmed, lamp_light, lamp_lit, lamp_tinted, paint_intrusions
+from uw_restore_training.data.seascapes import Seascapes
 from uw_restore_training.data.synthesis import Sea, load_scenes, split_scenes
-from uw_restore_training.recipe import Recipe
+from uw_restore_training.recipe import Augment, Recipe
+
+_SEASCAPE_FRAMING = Augment(min_crop=0.45)
 
 
 class PairBatch(NamedTuple):
@@ -47,7 +51,8 @@ class Sampler:
     def __init__(self, recipe: Recipe, root: Path, device: torch.device) -> None:
         self.root, self.device = root, device
         self._data, self._augment, self._size = recipe.data, recipe.augment, recipe.network.working_size
-        self._sea = Sea(device)
+        self._grading = recipe.grading
+        self._sea, self._seascapes = Sea(device), Seascapes(device, recipe.grading.truth)
 
     @cached_property
     def pairs(self) -> Pool:
@@ -69,7 +74,8 @@ class Sampler:
     @cached_property
     def scenes(self) -> Pool:
         self._require("scenes")
-        return Pool(load_scenes(self.root / str(self._data.scenes), self._data.image_size).to(self.device))
+        size = self._data.image_size * (2 if self._grading.enabled else 1)  # Those are cropped twice.
+        return Pool(load_scenes(self.root / str(self._data.scenes), size).to(self.device))
 
     @cached_property
     def air(self) -> Pool:
@@ -94,6 +100,8 @@ class Sampler:
         if not self._augment.air:
             return self.augmented(pairs)
         _, photos = self.air.draw(math.ceil(self._augment.air * len(pairs)))
+        if self._grading.enabled:  # The first are the real ones, which the photos must not displace.
+            pairs = pairs.flip(0)
         pairs[: len(photos)] = photos.repeat(1, 2, 1, 1)
         return self.augmented(
             pairs, air=(torch.arange(len(pairs), device=self.device) < len(photos))[:, None, None, None]
@@ -102,7 +110,15 @@ class Sampler:
     def synthetic_batch(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         """Underwater and clean images."""
         indices = torch.randint(len(self.scenes.images), (count,), device=self.device)
-        return self._sea(Framing(self.scenes.images[indices] / 255, self._augment).thumbnail(size))
+        scenes = self.scenes.images[indices] / 255
+        if not self._grading.enabled:
+            return self._sea(Framing(scenes, self._augment).thumbnail(size))
+        real, side = None, self._data.image_size
+        if real_count := round(self._grading.real * count):
+            real = Framing(self.unlabeled.draw(real_count)[1], _SEASCAPE_FRAMING).thumbnail(side)
+        pair = self._seascapes(Framing(scenes, _SEASCAPE_FRAMING).thumbnail(side), real)
+        raw, reference = (F.adaptive_avg_pool2d(each, size) if size != side else each for each in pair)
+        return raw, reference
 
     def augmented(self, pairs: Tensor, air: Tensor | None = None) -> PairBatch:
         settings, size = self._augment, self._size

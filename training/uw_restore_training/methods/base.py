@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from uw_restore_core.backends.terms import UNKNOWN
 from uw_restore_training.data.sampler import Sampler
 from uw_restore_training.recipe import Recipe
 
@@ -16,6 +17,9 @@ Network = TypeVar("Network", bound=nn.Module)
 
 class Method(ABC, Generic[Network]):
     """A student that the optimiser moves, and a teacher that is its moving average. The teacher is the result."""
+
+    terms = UNKNOWN
+    """Of the result."""
 
     def __init__(self, student: Network, recipe: Recipe, data: Sampler, accelerator: Accelerator) -> None:
         self.recipe, self.data, self.accelerator = recipe, data, accelerator

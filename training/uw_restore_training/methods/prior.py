@@ -33,4 +33,4 @@ class PriorTraining(Method[Denoiser]):
         return torch.cat([underwater, self._prior.sample(underwater, self.teacher), clean], 2)
 
     def save(self, path: Path) -> None:
-        save_tensors(path, "prior", self.teacher.state_dict(), recipe=self.recipe.model_dump_json())
+        save_tensors(path, "prior", self.teacher.state_dict(), recipe=self.recipe.model_dump_json(), terms=self.terms)

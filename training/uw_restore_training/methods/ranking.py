@@ -37,4 +37,4 @@ class Ranking(Method[Ranker]):
         return {"ranking": (first_is_better * penalties).sum() / first_is_better.sum().clamp(min=1)}
 
     def save(self, path: Path) -> None:
-        save_tensors(path, "ranker", self.teacher.state_dict(), recipe=self.recipe.model_dump_json())
+        save_tensors(path, "ranker", self.teacher.state_dict(), recipe=self.recipe.model_dump_json(), terms=self.terms)

@@ -11,7 +11,7 @@ from uw_restore_training import losses
 from uw_restore_training.bank import ReliableBank
 from uw_restore_training.data.augment import strong
 from uw_restore_training.data.sampler import PairBatch, Sampler
-from uw_restore_training.features import FeatureExtractor
+from uw_restore_training.features import load_features
 from uw_restore_training.methods.supervised import Supervised
 from uw_restore_training.networks.prediction import Prediction, shrink
 from uw_restore_training.recipe import Recipe
@@ -42,7 +42,9 @@ class SemiUir(Supervised):
             self.bank = ReliableBank(len(data.unlabeled.images), size, accelerator)
             self._score = load_scorer(recipe.semi_uir.scorer, data.device)
         if recipe.semi_uir.contrastive:
-            self._contrast_features = FeatureExtractor(recipe.semi_uir.features, data.root).to(data.device)
+            self._contrast_features = load_features(
+                recipe.semi_uir.features, recipe.semi_uir.scorer, data.root, data.device
+            )
 
     def losses(self, progress: Tensor) -> dict[str, Tensor]:
         settings = self.recipe.semi_uir

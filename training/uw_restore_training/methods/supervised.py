@@ -13,7 +13,7 @@ from uw_restore_training.data.folders import to_bytes
 from uw_restore_training.data.robot import lit_like
 from uw_restore_training.data.sampler import PairBatch, Pool, Sampler
 from uw_restore_training.export import export_model, load_network
-from uw_restore_training.features import FeatureExtractor
+from uw_restore_training.features import load_features
 from uw_restore_training.methods.base import Method
 from uw_restore_training.networks import ARCHITECTURES
 from uw_restore_training.networks.aimnet import AimNetCorrector
@@ -32,7 +32,7 @@ class Supervised(Method[Corrector]):
     def __init__(self, recipe: Recipe, data: Sampler, accelerator: Accelerator) -> None:
         super().__init__(build_network(recipe.network), recipe, data, accelerator)
         if recipe.supervised.perceptual:
-            self._features = FeatureExtractor(recipe.supervised.features, data.root).to(data.device)
+            self._features = load_features(recipe.supervised.features, recipe.semi_uir.scorer, data.root, data.device)
         self._taught = None
         if recipe.distillation.teacher is not None and recipe.distillation.weight:
             self._taught = _label(recipe.distillation, data)
@@ -134,7 +134,7 @@ class Supervised(Method[Corrector]):
         return torch.cat([images, self.teacher.restore(images)], 2)
 
     def save(self, path: Path) -> None:
-        export_model(self.teacher, self.recipe.model_dump_json(), path)
+        export_model(self.teacher, self.recipe.model_dump_json(), path, self.terms)
 
 
 def load_frozen(name_or_path: str) -> Corrector | PublishedAimNet:

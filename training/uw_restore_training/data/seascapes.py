@@ -1,0 +1,79 @@
+"""Pairs for a model that may see no real ones: a wide range of underwater pictures, each with the colourist's version.
+
+The references follow from the pictures alone, so those need only be as varied as real ones, not true to physics.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uw_restore_training.data.augment import chance, change_water, coordinates, smooth_noise, uniform
+from uw_restore_training.data.colourist import Colourist
+from uw_restore_training.data.robot import camera_noise, in_levels, lamp_light
+from uw_restore_training.data.synthesis import Sea
+
+_BARE_SHARE = 0.3
+_LAMP_SHARE_IF_BARE, _LAMP_SHARE = 0.7, 0.08
+_BALANCED_SHARE, _SNOWY_SHARE = 0.4, 0.25
+
+
+class Seascapes:
+    def __init__(self, device: torch.device, truth_share: float) -> None:
+        self._sea, self._colourist, self._truth_share = Sea(device), Colourist(device), truth_share
+
+    def __call__(self, scenes: Tensor, real: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Pictures and their references. ``real`` underwater photos take the place of the first scenes."""
+        with torch.autocast(scenes.device.type, enabled=False):
+            raw, truth = self._sea(scenes)
+            known = torch.full_like(raw[:, :1, :1, :1], self._truth_share)
+            if real is not None:
+                raw[: len(real)], known[: len(real)] = change_water(real, 0.6), 0
+            bare = chance(raw, _BARE_SHARE)
+            raw = torch.where(bare, _bare_ground(raw), raw)
+            lit = torch.where(bare, chance(raw, _LAMP_SHARE_IF_BARE), chance(raw, _LAMP_SHARE))
+            raw = _through_a_camera(raw * torch.where(lit, _lamps(raw), _daylight(raw)))
+            return raw, self._colourist(raw, truth, known * ~(bare | lit))
+
+
+def _bare_ground(pictures: Tensor) -> Tensor:
+    """Mud or open water: a trace of the picture's texture, and perhaps a few things that stand out from it."""
+    size = pictures.shape[-1]
+    patches = torch.where(chance(pictures, 0.5), smooth_noise(pictures, 5, size), smooth_noise(pictures, 14, size))
+    things = ((patches - uniform(pictures, 0.7, 2.2)) * uniform(pictures, 3, 15)).clamp(0, 1)
+    ground = pictures.mean((2, 3), keepdim=True)
+    broad = F.interpolate(F.adaptive_avg_pool2d(pictures, 8), size=(size, size), mode="bilinear")
+    mud = ground + (pictures - torch.lerp(ground, broad, uniform(pictures, 0.5, 1))) * uniform(pictures, 0.05, 0.7)
+    # Near a lamp, an animal or a tool keeps colours that the water round it has lost.
+    paint = torch.lerp(uniform(pictures, 0.6, 1).expand(-1, 3, -1, -1), uniform(pictures, 0, 1, 3), 0.6)
+    painted = paint * (0.5 + pictures.mean(1, keepdim=True))
+    thing = torch.where(chance(pictures, 0.3), painted, pictures * uniform(pictures, -1, 0.6).exp())
+    return torch.lerp(mud, thing, things)
+
+
+def _lamps(pictures: Tensor) -> Tensor:
+    """The further from the pool, the more water the light has crossed, so its colour changes too."""
+    depth = uniform(pictures, 0.3, 1.5) * uniform(pictures, 0.85, 1.15, 3)
+    return lamp_light(pictures, pictures.shape[-1]) ** depth * uniform(pictures, 0.7, 1.5)
+
+
+def _daylight(pictures: Tensor) -> Tensor:
+    x, y = coordinates(pictures, pictures.shape[-1])
+    slope = (0.5 - y) * uniform(pictures, -0.4, 1.0) * uniform(pictures, 0.6, 1.4, 3)
+    vignette = ((x - 0.5) ** 2 + (y - 0.5) ** 2) * uniform(pictures, -0.5, 1.0).clamp(min=0)
+    return (slope - vignette).exp()
+
+
+def _through_a_camera(pictures: Tensor) -> Tensor:
+    """Its white balance, which often half works, and its exposure, curve, saturation, sharpening and noise."""
+    pictures = pictures.clamp(min=0)
+    mean = pictures.mean((2, 3), keepdim=True) + 0.03
+    balancing = chance(pictures, _BALANCED_SHARE) * uniform(pictures, 0.2, 1)
+    gains = (mean.mean(1, keepdim=True) / mean) ** balancing * (uniform(pictures, -0.15, 0.15, 3) * balancing).exp()
+    pictures = (pictures * gains * uniform(pictures, -0.35, 0.25).exp()).clamp(0, 1)
+    pictures = pictures ** uniform(pictures, -0.25, 0.4).exp()
+    pictures = torch.lerp(pictures.mean(1, keepdim=True), pictures, uniform(pictures, 0.75, 1.3))
+    soft = F.avg_pool2d(F.pad(pictures, (1,) * 4, mode="replicate"), 3, 1)
+    pictures = torch.lerp(soft, pictures, uniform(pictures, 0.3, 2.2))
+    flakes = (torch.rand_like(pictures[:, :1]) < uniform(pictures, 0, 0.1) ** 2) & chance(pictures, _SNOWY_SHARE)
+    noise, blocks = camera_noise(pictures)
+    return in_levels(pictures * (1 + flakes * torch.rand_like(pictures[:, :1])) + noise + blocks)
