@@ -39,7 +39,8 @@ def test_free_running_cameras_are_matched_to_the_nearest_frame(offset, nearest):
 
 def test_a_slower_camera_is_not_waited_for_between_its_frames():
     instants, waits = matched([TICKS, TICKS[::6]], (0, 3))
-    assert [right for left, right in instants if left == right] == TICKS[::6] and max(waits[10:]) <= 3
+    assert [right for left, right in instants if left == right] == TICKS[::6]
+    assert max(waits[13:]) <= 3  # It takes two gaps to tell.
 
 
 def test_a_silent_camera_holds_up_the_others_once_and_rejoins():
