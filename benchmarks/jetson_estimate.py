@@ -1,6 +1,6 @@
 """ESTIMATE the time per frame on Jetson Orin modules, from the deployed graph's operations and bytes.
 
-Nothing here is measured on a Jetson. On one, run benchmarks/gpu_check.py instead.
+Nothing here is measured on a Jetson. On one, run `uw-restore doctor --report FILE` instead.
 
 Each kernel takes the longer of its arithmetic and its memory traffic, plus a launch. No tensor is assumed to stay in
 cache. "Fused" merges element-wise operators into their producer, as TensorRT does; "unfused" merges nothing.
@@ -113,8 +113,8 @@ def kernel_seconds(kernel: Kernel, module: Module, scale: float = 1.0) -> float:
 
 
 def frame_seconds(pixels: int, module: Module) -> float:
-    """All but the network: two copies by the CPU, to and from mapped memory, the apply kernel, and steadying."""
-    apply = Kernel(fp32_operations=APPLY_OPERATIONS_PER_PIXEL * pixels, traffic=2 * 3 * pixels)
+    """All but the network: two copies by the CPU and two by the GPU, the apply kernel, and steadying."""
+    apply = Kernel(fp32_operations=APPLY_OPERATIONS_PER_PIXEL * pixels, traffic=6 * 3 * pixels)
     return 2 * 3 * pixels / CPU_COPY_BYTES_PER_SECOND + kernel_seconds(apply, module) + STEADYING_SECONDS
 
 

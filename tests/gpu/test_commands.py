@@ -19,7 +19,7 @@ from uw_restore_core.backends.model import SHIPPED_MODELS, model_path
 from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.cli import app
-from uw_restore_tools.doctor import bug_report, checkup
+from uw_restore_tools.doctor import bug_report, checkup, trials
 
 
 def run(*arguments):
@@ -136,8 +136,10 @@ def test_doctor_finds_a_broken_cv_bridge_and_two_opencvs(tmp_path, monkeypatch):
 def report(quick_doctor, monkeypatch, tmp_path):
     """Runs `doctor --report` on small frames, and returns its exit status and the file's text."""
     monkeypatch.setattr(bug_report, "rendered_frames", lambda: [render_scene(96, 64)])
-    monkeypatch.setattr(bug_report, "TIMED_SIZES", [(64, 48), (96, 64)])
-    monkeypatch.setattr(bug_report, "SECONDS_A_SIZE", 0)
+    monkeypatch.setattr(trials, "TIMED_SIZES", [(64, 48), (96, 64)])
+    monkeypatch.setattr(trials, "LIVE_SIZE", (80, 48))
+    monkeypatch.setattr(trials, "COMPARED_SIZE", (98, 66))
+    monkeypatch.setattr(trials, "SECONDS_A_SIZE", 0)
 
     def write(*arguments, name="report.txt", cleaners=()):
         monkeypatch.setattr(bug_report, "SHIPPED_CLEANERS", cleaners)
@@ -154,6 +156,21 @@ def test_a_report_builds_compares_and_times_the_engine_and_the_cpu(trt, report):
     assert f"numpy {np.__version__}" in text
     timed = re.findall(r"(\d+x\d+) on (\w+): median [\d.]+ ms", text)
     assert timed == [(size, backend) for backend in ("tensorrt", "onnxruntime") for size in ("64x48", "96x64")]
+    assert "80x48 YUV on tensorrt: median" in text and "80x48 16-bit on tensorrt: median" in text
+
+
+@pytest.mark.parametrize(("broken", "kind"), [(1, "16-bit RGB"), (2, "YUV")])
+def test_a_report_fails_a_gpu_that_is_wrong_on_one_kind_of_frame(trt, report, monkeypatch, broken, kind):
+    from uw_restore_core.gpu.canvas import Canvas
+
+    def run_kernel(canvas, kernel, threads, real=Canvas.run):
+        real(canvas, kernel, threads // 2 if canvas.job.kind == broken else threads)
+
+    monkeypatch.setattr(Canvas, "run", run_kernel)
+    status, text = report("--model", "retinex", "--backend", "tensorrt")
+    assert status == 1 and re.search(
+        rf"error +retinex +tensorrt differs from a stream on the CPU .* {kind} [12]?\d,", text
+    )
 
 
 def test_a_report_checks_and_times_each_cleaner_and_fails_a_wrong_engine(trt, report):
@@ -162,6 +179,8 @@ def test_a_report_checks_and_times_each_cleaner_and_fails_a_wrong_engine(trt, re
     for backend in ("tensorrt", "onnxruntime"):
         assert re.search(f"ok +cleaner cpu +{backend} matches", text)
         assert re.search(rf"cleaner cpu +96x64 on {backend}: .*flow [\d.]+, warp", text)
+    assert re.search("ok +cleaner cpu +tensorrt matches a stream on the CPU", text)
+    assert re.search(r"retinex +80x48 with the cleaner cpu on onnxruntime: median .* FPS", text)
     trt.spoil_cleaner = lambda is_half, outputs: outputs["refined"].fill(0)
     status, text = report("--model", "retinex", "--backend", "tensorrt", cleaners=["cpu"])
     assert status == 1 and re.search("error +cleaner cpu +tensorrt differs", text)
@@ -195,7 +214,7 @@ def test_a_report_keeps_an_unforeseen_fault_and_goes_on(trt, report):
 
 
 def test_a_report_that_is_cut_short_says_where(report, monkeypatch, tmp_path):
-    monkeypatch.setattr(bug_report, "measure_agreement", lambda *arguments: sys.exit(9))
+    monkeypatch.setattr(trials, "measure_agreement", lambda *arguments: sys.exit(9))
     status, text = report("--model", "retinex", "--backend", "onnxruntime")
     *_, last, verdict = text.splitlines()
     assert status == 9 and "was ready in" in last and verdict.startswith("Unfinished")
@@ -247,7 +266,9 @@ def test_bench_really_applies_the_clarity_and_the_mask(tmp_path):
     rgb, mask = render_scene(96, 64), tmp_path / "mask.png"
     cv2.imwrite(str(mask), 255 * np.tri(64, 96, k=50, dtype=np.uint8))
     expected = Restorer("retinex", "onnxruntime", clarity=0.5, mask=mask).stream()(rgb)
-    assert np.array_equal(restorer("retinex", "onnxruntime", '{"clarity": 0.5}', str(mask)).run(rgb), expected)
+    assert np.array_equal(
+        restorer("retinex", "onnxruntime", '{"clarity": 0.5}', "", str(mask), "96", "64").run(rgb), expected
+    )
 
 
 def test_bench_times_models_baselines_and_peers_on_the_users_frames(tmp_path):

@@ -1,29 +1,26 @@
 """What the benchmark times. Each subject takes an 8-bit frame and returns one of the same size."""
 
 import contextlib
-import functools
 import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
-from uw_restore_core.backends import find_tensorrt, open_backend
-from uw_restore_core.backends.base import Backend
+from uw_restore_core.backends import find_tensorrt
 from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.look import SETTINGS, Look
-from uw_restore_core.picture.chain import Chain
+from uw_restore_core.look import SETTINGS
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.planes import Pixels, Planes
-from uw_restore_core.rendering.renderer import Renderer
-from uw_restore_core.stream import Stream
+from uw_restore_core.restorer import Restorer
 
 CLASSICAL, FLOOR = "grey world + CLAHE", "floor: one matrix"
 
@@ -42,27 +39,6 @@ class Subject:
     """What a frame is made into beforehand."""
 
 
-class _MarkedBackend:
-    """A back end that notes when its network starts and ends."""
-
-    def __init__(self, backend: Backend) -> None:
-        self.model, self._backend = backend.model, backend
-        self.marks: dict[str, float] = {}
-
-    def estimate(self, thumbnail: Array) -> Correction:
-        self.marks["shrink"] = time.perf_counter()
-        correction = self._backend.estimate(thumbnail)
-        self.marks["network"] = time.perf_counter()
-        return correction
-
-
-class _StretchedMask(Mask):
-    """Takes any shape, as the benchmark's frames do."""
-
-    def hidden(self, width: int, height: int) -> Array:
-        return cv2.resize(self._hidden, (width, height), interpolation=cv2.INTER_NEAREST)
-
-
 def backends_that_run() -> list[str]:
     with contextlib.suppress(RestoreError):
         find_tensorrt()
@@ -70,39 +46,49 @@ def backends_that_run() -> list[str]:
     return ["onnxruntime"]
 
 
-def stream_on(backend: Backend, look: Look, mask: str = "", variant: str = "") -> Subject:
-    """The stream that the node and the file tools use. A ``variant`` is "lock", or "yuv" for the relay's planes."""
-    marked, cleaner = _MarkedBackend(backend), backend.usual_cleaner if look.cleaner == "auto" else look.cleaner
-    renderer = Renderer(backend.correct, functools.partial(backend.start_cleaning, cleaner))
-    stream = Stream(Chain(cast(Backend, marked), _StretchedMask(mask) if mask else None), renderer, look)
+def stream_of(restorer: Restorer, variant: str = "", masked: bool = False) -> Subject:
+    """The stream that the node and the file tools use. A ``variant`` is "lock", or "yuv" for a decoder's planes."""
+    backend, stream = restorer.backend, restorer.stream()
     stream.locked = variant == "lock"
+    marks: dict[str, float] = {}
     stages: dict[str, float] = {}
 
+    def estimate(thumbnail: Array) -> Correction:
+        marks["shrink"] = time.perf_counter()
+        correction = type(backend).estimate(backend, thumbnail)
+        marks["network"] = time.perf_counter()
+        return correction
+
     def run(frame: Any) -> object:
-        marked.marks.clear()
+        marks.clear()
         start = time.perf_counter()
         restored = stream(frame)
-        marked.marks["steady"] = time.perf_counter() - sum(renderer.stage_seconds.values())
+        marks["steady"] = time.perf_counter() - sum(stream.stage_seconds.values())
         stages.clear()
-        stages.update(
-            zip(marked.marks, np.diff([start, *marked.marks.values()]), strict=True), **renderer.stage_seconds
-        )
+        stages.update(zip(marks, np.diff([start, *marks.values()]), strict=True), **stream.stage_seconds)
         return restored
 
-    changed = {name: value for name, value in asdict(look).items() if value != SETTINGS[name].default}
+    backend.estimate = estimate  # type: ignore[method-assign]
+    changed = {name: value for name, value in asdict(restorer.look).items() if value != SETTINGS[name].default}
     parts = [f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}" for name, value in changed.items()]
-    name = " + ".join(filter(None, [Path(backend.model.name).name, *parts, mask and "mask", variant]))
-    return Subject(name, backend.name, run, stages, _as_planes if variant == "yuv" else np.asarray)
+    name = " + ".join(filter(None, [Path(restorer.model_name).name, *parts, "mask" * masked, variant]))
+    return Subject(name, backend.name, run, stages, as_planes if variant == "yuv" else np.asarray)
 
 
-def _as_planes(rgb: Array) -> Planes:
+def as_planes(rgb: Array) -> Planes:
     height, width = (max(side // 2, 1) for side in rgb.shape[:2])
     luma, chroma = np.empty((2 * height, 2 * width), np.uint8), np.empty((height, width), np.uint8)
     return Planes(luma, chroma, chroma).encoded(cv2.resize(rgb, luma.shape[::-1]))
 
 
-def restorer(model: str, backend: str, look: str = "{}", mask: str = "", variant: str = "") -> Subject:
-    return stream_on(open_backend(model, backend)[0], Look(**json.loads(look)), mask, variant)
+def restorer(model: str, backend: str, look: str = "{}", variant: str = "", mask: str = "", *size: str) -> Subject:
+    """A mask is stretched to the ``size``, a width and a height."""
+    shown = None
+    if mask:
+        with Image.open(mask) as image:
+            hidden = Mask(mask).hidden(*image.size)
+        shown = 1 - cv2.resize(hidden, [int(side) for side in size], interpolation=cv2.INTER_NEAREST)
+    return stream_of(Restorer(model, backend, mask=shown, **json.loads(look)), variant, masked=bool(mask))
 
 
 def grey_world_clahe() -> Subject:

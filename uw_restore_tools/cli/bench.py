@@ -54,7 +54,7 @@ def bench(
     ] = None,
     locked: Annotated[bool, typer.Option("--locked", help="Also time each row under a lock.")] = False,
     yuv: Annotated[
-        bool, typer.Option("--yuv", help="Also time each row on a decoder's planes, as in the relay.")
+        bool, typer.Option("--yuv", help="Also time each row on a decoder's planes, as live video runs.")
     ] = False,
     filters: Annotated[
         bool, typer.Option("--filters", help="Also time and score FFmpeg's hqdn3d and nlmeans; needs ffmpeg.")
@@ -97,7 +97,7 @@ def bench(
         for each, name, (row_look, row_mask) in itertools.product(backend or backends_that_run(), models, looks):
             score = _score(name, each, row_look, frames) if row_look.cleans else untouched
             subjects += [
-                (["restorer", name, each, dumps(asdict(row_look)), row_mask, kind], score) for kind in variants
+                (["restorer", name, each, dumps(asdict(row_look)), kind, row_mask], score) for kind in variants
             ]
         subjects += [(["grey_world_clahe"], None), (["floor"], None)]
         best_filters = [denoisers.best_setting(name, frames) for name in denoisers.FILTERS if filters]
@@ -107,7 +107,8 @@ def bench(
             sized = resized(frames, width, height)
             for subject, score in subjects:
                 status.update(f"Timing {subject[0]}, row {len(timings) + 1}, at {width}x{height}")
-                timings.append(replace(time_subject(subject, sized, seconds), noise_db=score))
+                stretch = [str(width), str(height)] * (subject[0] == "restorer")
+                timings.append(replace(time_subject(subject + stretch, sized, seconds), noise_db=score))
             for score, description in best_filters:
                 timings.append(replace(denoisers.time_filter(description, sized, seconds), noise_db=score))
 

@@ -17,7 +17,7 @@ def doctor(
         Path | None,
         typer.Option(
             dir_okay=False,
-            help="Also build, compare and time each model on each back end, and write it all here for a bug report.",
+            help="Also compare every GPU path with the CPU, time it, and write it all here for a bug report.",
         ),
     ] = None,
 ) -> None:

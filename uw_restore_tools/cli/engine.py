@@ -7,8 +7,9 @@ import typer
 
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.backends import require_gpu_libraries
+from uw_restore_core.backends.base import choose_cleaner
 from uw_restore_core.backends.cleaner_file import cleaner_path, load_cleaner
-from uw_restore_core.backends.model import load_model, model_path
+from uw_restore_core.backends.model import default_model, load_model, model_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.cli.command import ModelOption
 
@@ -21,9 +22,9 @@ def build(
     cleaner: Annotated[str, typer.Option(help="auto, cpu, gpu, a cleaner's path, or none.")] = "auto",
 ) -> None:
     """Compile a model's and a cleaner's engines into the cache, so that a dive does not wait for them."""
-    name = "aimnet" if model == "auto" else model
+    name = default_model(gpu=True) if model == "auto" else model
     loaded = load_model(name)
-    cleaner = "gpu" if cleaner == "auto" else cleaner
+    cleaner = choose_cleaner(cleaner, "tensorrt")
     loaded_cleaner = None if cleaner == "none" else load_cleaner(cleaner)
     inputs = model_path(name).resolve(), cleaner_path(cleaner).resolve()
     if output is not None and (output.suffix.lower() == ".onnx" or output.resolve() in inputs):

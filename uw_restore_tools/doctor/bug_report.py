@@ -7,29 +7,21 @@ import logging.handlers
 import platform
 import re
 import sys
-import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from uw_restore_core.atomic import atomic_path
-from uw_restore_core.backends import open_backend
-from uw_restore_core.backends.base import Backend
-from uw_restore_core.backends.cleaner_file import SHIPPED_CLEANERS, load_cleaner
+from uw_restore_core.backends.base import choose_cleaner
+from uw_restore_core.backends.cleaner_file import SHIPPED_CLEANERS
 from uw_restore_core.backends.model import SHIPPED_MODELS
-from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
-from uw_restore_core.gpu.agreement import CLEANING_TRIAL_SIZE, REQUIRED_DB, measure_agreement, measure_cleaning
-from uw_restore_core.look import Look
-from uw_restore_tools.bench.subjects import backends_that_run, stream_on
-from uw_restore_tools.bench.timing import SIZES, measure, rendered_frames, resized
+from uw_restore_tools.bench.subjects import backends_that_run
+from uw_restore_tools.bench.timing import rendered_frames
 from uw_restore_tools.doctor.checkup import Finding, ask, examine
+from uw_restore_tools.doctor.trials import try_cleaner, try_model, try_restart
 
 FORMAT_VERSION = 1
-TIMED_SIZES = [SIZES[name] for name in ("720p", "1080p", "4k")]
-SECONDS_A_SIZE = 1.0
 
 _TITLE = "uw_restore doctor report"
 _UNFINISHED = "Unfinished: the command crashed or was stopped after the line above."
@@ -79,14 +71,15 @@ def _trials(model: str, backend: str) -> Iterator[Finding]:
     yield Finding("ok", "Packages", ", ".join(packages))
     if driver := ask("nvidia-smi", "--query-gpu=name,driver_version,memory.total,power.limit", "--format=csv,noheader"):
         yield Finding("note", "GPU driver", driver)
-    frames = rendered_frames()
+    frames, models = rendered_frames(), SHIPPED_MODELS if model == "auto" else [model]
     for each in backends_that_run() if backend == "auto" else [backend]:
-        for name in SHIPPED_MODELS if model == "auto" else [model]:
-            yield Finding("note", Path(name).name, f"starting on {each}")
-            yield from _with_faults(Path(name).name, _trial(name, each, frames))
-        for cleaner in SHIPPED_CLEANERS:
-            yield Finding("note", f"cleaner {cleaner}", f"starting on {each}")
-            yield from _with_faults(f"cleaner {cleaner}", _cleaning_trial(model, each, cleaner, frames))
+        trials = [(Path(name).name, try_model(name, each, frames)) for name in models]
+        trials += [(f"cleaner {name}", try_cleaner(model, each, name, frames)) for name in SHIPPED_CLEANERS]
+        if choose_cleaner("auto", each) in SHIPPED_CLEANERS:
+            trials += [(Path(name).name, try_restart(name, each, frames)) for name in models]
+        for subject, trial in trials:
+            yield Finding("note", subject, f"starting on {each}")
+            yield from _with_faults(subject, trial)
 
 
 def _with_faults(subject: str, trial: Iterator[Finding]) -> Iterator[Finding]:
@@ -106,41 +99,3 @@ def _with_faults(subject: str, trial: Iterator[Finding]) -> Iterator[Finding]:
     yield from (Finding("note", subject, f"logged: {record.getMessage()}") for record in warnings.buffer)
     if fault:
         yield Finding("error", subject, fault)
-
-
-def _trial(model: str, backend: str, frames: Sequence[Array]) -> Iterator[Finding]:
-    subject, started = Path(model).name, time.time()
-    opened, reason = open_backend(model, backend)
-    with closing(opened):
-        yield Finding("ok", subject, f"{opened.model.sha256[:12]} was ready in {time.time() - started:.1f} s: {reason}")
-
-        yield _agreement(subject, opened, measure_agreement(opened.model, opened))
-        yield from _times(subject, opened, Look(), frames)
-
-
-def _cleaning_trial(model: str, backend: str, cleaner: str, frames: Sequence[Array]) -> Iterator[Finding]:
-    subject = f"cleaner {cleaner}"
-    with closing(open_backend(model, backend)[0]) as opened:
-        started = time.time()
-        how, loaded = opened.load_cleaner(cleaner), load_cleaner(cleaner)
-        detail = f"{loaded.sha256[:12]} was ready in {time.time() - started:.1f} s: {how}"
-        yield Finding("error" if "TensorRT failed" in how else "ok", subject, detail)
-        with closing(opened.start_cleaning(cleaner, *CLEANING_TRIAL_SIZE)) as cleaning:
-            yield _agreement(subject, opened, measure_cleaning(loaded, cleaning))
-        yield from _times(subject, opened, Look(denoise=1, desnow=1, cleaner=cleaner), frames)
-
-
-def _agreement(subject: str, opened: Backend, scores: dict[str, float]) -> Finding:
-    reference = "the plain arithmetic" if type(opened) is CpuBackend else "ONNX Runtime on the CPU"
-    agrees = min(scores.values()) >= REQUIRED_DB
-    listed = ", ".join(f"{frame} {score:.0f}" for frame, score in scores.items())
-    verdict = f"{opened.name} {'matches' if agrees else 'differs from'} {reference}"
-    return Finding("ok" if agrees else "error", subject, f"{verdict} (dB, of {REQUIRED_DB:.0f} needed: {listed})")
-
-
-def _times(subject: str, opened: Backend, look: Look, frames: Sequence[Array]) -> Iterator[Finding]:
-    for width, height in TIMED_SIZES:
-        timing = measure(stream_on(opened, look), resized(frames, width, height), SECONDS_A_SIZE, time.time())
-        stages = ", ".join(f"{stage} {milliseconds:.2f}" for stage, milliseconds in timing.stages_ms.items())
-        times = f"median {timing.median_ms:.2f} ms ({stages}), p99 {timing.p99_ms:.2f}, {timing.frames} frames"
-        yield Finding("ok", subject, f"{width}x{height} on {opened.name}: {times}")
