@@ -5,6 +5,8 @@ ROBOT_VENV ?= $(HOME)/.venvs/uw_restore
 OLDEST_PYTHON ?= python3.10
 OLDEST_VENV ?= .venv-oldest
 ARM_VENV ?= .venv-arm
+# More workers would be quicker on more cores, but each may hold 2 GB.
+WORKERS ?= --numprocesses=2 --dist=loadfile
 KERNELS = $(wildcard uw_restore_core/rendering/kernels/*)
 ORIN = $(abspath $(ARM_VENV))/orin
 # Emulated, a frame takes up to seconds. So one test stands for AIM-Net, one for cleaning beside its kernels' own, and the
@@ -28,7 +30,7 @@ demo: export DEMO_INPUT := $(value INPUT)
 unexport INPUT
 
 test: $(VENV)/ready
-	$(VENV)/bin/python -m pytest $(PYTEST_ARGS)
+	$(VENV)/bin/python -m pytest $(WORKERS) $(PYTEST_ARGS)
 
 lint: $(VENV)/ready
 	$(VENV)/bin/ruff check .
@@ -47,7 +49,7 @@ robot:
 # The runtime's tests on Humble's and JetPack 6's versions, installed as on a robot.
 test-oldest: $(OLDEST_VENV)/ready
 	$(OLDEST_VENV)/bin/python -c 'import cv2, numpy; assert (numpy.__version__, cv2.__version__) == ("1.21.5", "4.5.4")'
-	$(OLDEST_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),tests/core tests/gpu tests/offline tests/relay tests/ros)
+	$(OLDEST_VENV)/bin/python -m pytest $(WORKERS) $(or $(PYTEST_ARGS),tests/core tests/gpu tests/offline tests/relay tests/ros)
 
 # A wheel on the newest Python at hand (or NEWEST_PYTHON=), with the newest of every library. Nothing is kept.
 test-newest:
@@ -57,7 +59,7 @@ test-newest:
 test-arm: $(ARM_VENV)/ready
 	$(ARM_VENV)/bin/python -c 'import os; assert (os.uname().machine, os.cpu_count()) == ("aarch64", 8)'
 	$(ARM_VENV)/bin/python -c 'from uw_restore_core.rendering import fused; assert fused.available()'
-	PATH="$(ORIN)/bin:$$PATH" $(ARM_VENV)/bin/python -m pytest $(or $(PYTEST_ARGS),$(ARM_TESTS))
+	PATH="$(ORIN)/bin:$$PATH" $(ARM_VENV)/bin/python -m pytest $(WORKERS) $(or $(PYTEST_ARGS),$(ARM_TESTS))
 
 $(DEMO_VENV)/ready: setup.py $(KERNELS) requirements/ros-wheels.txt
 	$(PYTHON) -m venv $(DEMO_VENV)

@@ -22,7 +22,7 @@ import traceback
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -266,6 +266,19 @@ def judge_tiff(path: Path, sample: Sample, harms: list[Harm]) -> str:
     return "read"
 
 
+@contextmanager
+def capped_memory() -> Iterator[None]:
+    """A damaged length that a reader believes must fail its case, not the machine."""
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + MEMORY_BYTES, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+
+
+@capped_memory()
 def fuzz(target: str, cases: Iterable[int]) -> tuple[Counter[str], list[str]]:
     """How the cases ended, and a description of each failure. The first few cases are the undamaged files."""
 
@@ -311,8 +324,6 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--cases", type=int)
     options = parser.parse_args()
-    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (in_use + MEMORY_BYTES, resource.RLIM_INFINITY))
     start = time.monotonic()
     cases = itertools.islice(itertools.count(options.first), options.cases)
     outcomes, failures = fuzz(

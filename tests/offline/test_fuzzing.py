@@ -33,3 +33,9 @@ def test_a_topic_misspelt_in_a_ros1_index_keeps_the_name_that_its_checksummed_ch
     packed = next(sample for sample in fuzzer.ros1_samples(tmp_path) if sample.label == "BZ2")
     (tmp_path / "in.bag").write_bytes(packed.files["in.bag"].replace(b"topic=/camera", b"topic=/c!mera", 1))
     assert fuzzer.copy_bag(tmp_path / "in.bag") == (fuzzer.recording(), True)
+
+
+def test_a_reader_that_believes_a_huge_length_fails_its_case_and_not_the_machine(fuzzer, monkeypatch):
+    monkeypatch.setattr(fuzzer, "read_photo", lambda path: bytearray(2 * fuzzer.MEMORY_BYTES))
+    failures = fuzzer.fuzz("tiff", range(2))[1]
+    assert failures and all("MemoryError" in failure for failure in failures)
