@@ -6,7 +6,7 @@ import pytest
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
-from uw_restore_training import adapt
+from uw_restore_training.adapting import water as adapt
 
 
 def flat(level):
@@ -40,7 +40,7 @@ def test_adapt_writes_a_changed_but_anchored_model_and_a_report(command, data, t
     overrides = [part for setting in settings for part in ("--set", setting)]
     command("adapt", data / "unlabeled", "--output", tmp_path / "mine.onnx", *overrides)
     raw = render_scene(160, 90)
-    assert 25 < cv2.PSNR(Restorer(tmp_path / "mine.onnx")(raw), Restorer("retinex")(raw)) < 100
+    assert 25 < cv2.PSNR(Restorer(tmp_path / "mine.onnx")(raw), Restorer(backend="onnxruntime")(raw)) < 100
     report = json.loads((tmp_path / "mine_adaptation/report.json").read_text())
     assert report["held_out_frames"] == 2 and set(report["scores"]) == {"raw", "before", "after"}
     assert (tmp_path / "mine_adaptation/report.jpg").is_file()

@@ -1,7 +1,5 @@
 """Fine-tune a model to one's own water from unlabelled footage, with the frozen model as the anchor."""
 
-import json
-import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -10,58 +8,37 @@ import numpy as np
 import torch
 
 from uw_restore_core import Restorer
-from uw_restore_core.atomic import atomic_path
-from uw_restore_core.backends.model import Model, load_model
+from uw_restore_core.backends.model import load_model
+from uw_restore_core.backends.terms import NON_COMMERCIAL
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_tools.preview.sheet import save_picture, save_sheet
+from uw_restore_training.adapting.run import FRAME_SIZE, data_folder, publish, recipe_from, run_folder
 from uw_restore_training.data.augment import change_water, jitter_colour
 from uw_restore_training.data.folders import squash, to_batch, to_pictures
 from uw_restore_training.evaluation import metrics
 from uw_restore_training.evaluation.reports import print_table, save_json
-from uw_restore_training.loop import CHECKPOINT, train
-from uw_restore_training.recipe import load_recipe
+from uw_restore_training.loop import train
 from uw_restore_training.scorers import load_scorer
 
 MIN_FRAMES = 10
 _MAX_CANDIDATES, _MAX_TRAINING, _MAX_HELD_OUT = 1024, 200, 24
-_FRAME_SIZE = 256
 _BLOCKS = 10
 _RECOLOURINGS = 3
 
 
-def adapt(frames: Iterable[Array], start: str, output: Path, overrides: Sequence[str]) -> Path:
-    """Write the adapted model, and return the folder beside it that holds the run and its report."""
-    model = load_model(start)
-    folder = output.with_name(f"{output.stem}_adaptation")
-    network = {
-        "architecture": model.metadata.get("architecture"),
-        "working_size": model.working_size,
-        "map_size": model.map_size[0],
-        "start_from": start,
-    }
-    recipe = load_recipe("adapt", [*_scorer_for(model), *overrides], network=network)
+def adapt_to_water(frames: Iterable[Array], start: str, output: Path, overrides: Sequence[str]) -> None:
+    """Write the adapted model, and beside it the run and its report."""
+    # The other ranker learned from UIEB, whose terms it must not bring into a model that may be free of them.
+    scorer = "ranker" if load_model(start).terms == NON_COMMERCIAL else "open-ranker"
+    recipe, folder = recipe_from(start, "adapt", [f"semi_uir.scorer={scorer}", *overrides]), run_folder(output)
     training, held_out = split_frames(sample_evenly(frames))
-    before = Restorer(start, "onnxruntime")
-
-    # Naming the run's data after its frames lets a rerun resume, and keeps other footage from being mixed in.
-    data = folder / f"frames_{zlib.crc32(np.array(training).tobytes()):08x}"
-    if (folder / CHECKPOINT).exists() and not data.is_dir():
-        raise RestoreError(f"{folder} holds a run on other footage. Remove it, or choose another --output.")
+    before, data = Restorer(start, "onnxruntime"), data_folder(folder, training)
     _write_training_data(training, before, data)
     trained = train(recipe, data, folder)
     assert trained is not None
-    _report(held_out, before, Restorer(trained, "onnxruntime"), recipe.semi_uir.scorer, folder)
-    with atomic_path(output) as temporary:
-        temporary.write_bytes(trained.read_bytes())
-    return folder
-
-
-def _scorer_for(model: Model) -> list[str]:
-    """The ranker learned from UIEB. It must not bring UIEB's terms into a model that is free of them."""
-    recipe = json.loads(model.metadata.get("recipe", "{}"))
-    by_distillation = recipe.get("method") == "retidiff" and not recipe["data"]["pairs"]
-    return ["semi_uir.scorer=uciqe"] if by_distillation or recipe.get("semi_uir", {}).get("scorer") == "uciqe" else []
+    _report(held_out, before, Restorer(trained, "onnxruntime"), scorer, folder)
+    publish(trained, output)
 
 
 def sample_evenly(frames: Iterable[Array]) -> list[Array]:
@@ -70,7 +47,7 @@ def sample_evenly(frames: Iterable[Array]) -> list[Array]:
     stride = 1
     for index, frame in enumerate(frames):
         if index % stride == 0:
-            kept.append(squash(frame, _FRAME_SIZE))
+            kept.append(squash(frame, FRAME_SIZE))
         if len(kept) == _MAX_CANDIDATES:
             kept, stride = kept[::2], 2 * stride
     return kept
@@ -118,9 +95,8 @@ def _report(frames: list[Array], before: Restorer, after: Restorer, scorer: str,
         }
         for name, pictures in versions.items()
     }
-    if scorer != "uciqe":
-        ranker = load_scorer("ranker", torch.device("cpu"))
-        rows = {name: {"ranker": float(ranker(to_batch(versions[name]) / 255).mean())} | rows[name] for name in rows}
+    ranker = load_scorer(scorer, torch.device("cpu"))
+    rows = {name: {"ranker": float(ranker(to_batch(versions[name]) / 255).mean())} | rows[name] for name in rows}
     print_table(f"{len(frames)} frames that were not trained on", rows)
     save_json({"format_version": 1, "held_out_frames": len(frames), "scores": rows}, folder / "report.json")
     save_sheet([("raw, before, after", trio) for trio in zip(*versions.values(), strict=True)], folder / "report.jpg")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from uw_restore_core.backends.model import default_model
 from uw_restore_core.errors import RestoreError
 
 Overrides = Annotated[
@@ -41,18 +42,33 @@ def train(
 def adapt(
     footage: Annotated[list[Path], typer.Argument(help="Bags, videos or folders of photos, with no labels.")],
     output: Annotated[Path, typer.Option(help="The adapted model, such as my_water.onnx.")],
-    model: Annotated[str, typer.Option(help="The model to start from: retinex, open, aimnet or a path.")] = "retinex",
+    edited: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Your own edits of those photos, matched by name.")
+    ] = None,
+    model: Annotated[str, typer.Option(help="The model to start from, by name or path.")] = default_model(gpu=False),
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fine-tune a model to your own water, and report on frames that it did not train on."""
+    """Fine-tune a model to your own water or your own edits, and report on frames that it did not train on."""
     _check_output(output, overwrite, Path(model), *footage)
+    if edited is None:
+        from uw_restore_tools.footage import iter_frames
+        from uw_restore_training.adapting.water import adapt_to_water
 
-    from uw_restore_tools.footage import iter_frames
-    from uw_restore_training.adapt import adapt as run_adaptation
+        adapt_to_water(itertools.chain.from_iterable(map(iter_frames, footage)), model, output, overrides or ())
+    else:
+        from uw_restore_training.adapting.edits import find_edits
+        from uw_restore_training.adapting.style import adapt_to_edits
 
-    folder = run_adaptation(itertools.chain.from_iterable(map(iter_frames, footage)), model, output, overrides or ())
-    typer.echo(f"Wrote {output}. Look at {folder / 'report.jpg'} before you use it with model:={output.resolve()}")
+        edits = find_edits(footage, edited)
+        for name, reason in edits.left_out.items():
+            typer.echo(f"Left out {name}. {reason}", err=True)
+        typer.echo(adapt_to_edits(edits, model, output, overrides or ()))
+
+    from uw_restore_training.adapting.run import run_folder
+
+    report = run_folder(output) / "report.jpg"
+    typer.echo(f"Wrote {output}. Look at {report} before you use it with model:={output.resolve()}")
 
 
 def export(
