@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
+from uw_restore_core.frames import Array, shrink
 from uw_restore_core.lock import Lock
-from uw_restore_tools.photos.photo import Photo
+from uw_restore_tools.locks.turning import turn_of, turned
 from uw_restore_tools.photos.reader import read_photo
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
@@ -19,6 +19,8 @@ _NUMBER = re.compile(r"-?[0-9]{1,9}(\.[0-9]*)?")
 _LUMA = np.array([0.299, 0.587, 0.114])
 _SMALLEST_SIDE = 3
 _CLIPPED, _MOST_CLIPPED_SHARE, _DARKEST = 250 / 255, 0.05, 20 / 255
+_LEAST_SHARE_OF_LIGHT = 0.5
+"""Of the photo's median. A darker patch returns less of its own colour than the water in front of it does."""
 # The spread of a grid of cells, in which noise averages out, as a share of the strongest channel.
 _CELLS, _MOST_SPREAD = 8, 0.1
 _NEUTRAL = 0.5 / 255
@@ -59,7 +61,8 @@ class GreyCard:
             )
         patch = shown[top:bottom, left:right].astype(np.float32) / np.iinfo(shown.dtype).max
         self._colour = np.array(cv2.mean(patch)[:3])
-        self._orientation = photo.orientation
+        self._orientation, self._turn = photo.orientation, turn_of(photo)
+        self._light = float(np.median(shrink(shown, _CELLS).max(axis=2)))
         self._centre = (left + right) / 2 / width, (top + bottom) / 2 / height
         if fault := self._fault(patch):
             raise RestoreError(f"{self.name} {fault}.")
@@ -87,7 +90,7 @@ class GreyCard:
         """Its gain and offset at the card."""
         if lock.flat_field is None:
             return np.ones(3), np.zeros(3)
-        gain, offset = (Photo(part, orientation=self._orientation).upright() for part in lock.flat_field)
+        gain, offset = (turned(turned(part, self._turn), self._orientation) for part in lock.flat_field)
         centre = self._centre[0] * gain.shape[1] - 0.5, self._centre[1] * gain.shape[0] - 0.5
         return cv2.getRectSubPix(gain, (1, 1), centre)[0, 0], cv2.getRectSubPix(offset, (1, 1), centre)[0, 0]
 
@@ -97,6 +100,8 @@ class GreyCard:
             return "is clipped, so its colour is lost. Mark a darker grey, or use a photo with less exposure"
         if self._colour.max() < _DARKEST:
             return "is nearly black, so its colour is mostly noise. Mark a lighter grey, or use a brighter photo"
+        if self._colour.max() < _LEAST_SHARE_OF_LIGHT * self._light:
+            return "is far darker than the photo, so its colour is mostly the water's. Mark a lighter grey"
         cells = cv2.resize(patch, (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
         if cells.std(axis=(0, 1)).max() > _MOST_SPREAD * self._colour.max():
             return "is uneven. Mark the inside of one grey patch, clear of its edges, shadows and glare"

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from uw_restore_core.atomic import NOTHING, atomic_path
+from uw_restore_core.backends.terms import NON_COMMERCIAL
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
@@ -14,6 +15,7 @@ from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.run import say
 from uw_restore_tools.footage import Footage
 from uw_restore_tools.locks.grey_card import Box, GreyCard
+from uw_restore_tools.locks.turning import turn_of, turned, turned_lock
 from uw_restore_tools.photos.reader import read_photo
 
 _PHOTOS, _FRAMES = 64, 32
@@ -37,7 +39,7 @@ def survey_lock(path: Path, photos: Sequence[Path], restorer: Restorer, grey: Bo
     if not photos:
         raise RestoreError(f"{path} does not exist, and there are no photos to fit it to. Add stills from the survey.")
     say(f"Fitting one correction to {min(len(photos), _PHOTOS)} photos, to be stored in {path}.", stderr=True)
-    lock = restorer.fit_lock(_sample_photos(photos))
+    lock = _fit_to_photos(photos, restorer)
     if card:
         say(f"Making {card.name} neutral.", stderr=True)
     return _store(card.neutralised(lock) if card else lock, path)
@@ -65,8 +67,11 @@ def _stored(path: Path) -> Lock | None:
         raise RestoreError(f"--lock {path} does not name a .json file. Write, for example, --lock survey.json.")
     if not path.exists():
         return None
+    lock = Lock.read(path)
     say(f"Applying the correction stored in {path}; --model, --strength and --clarity do not change it.", stderr=True)
-    return Lock.read(path)
+    if lock.terms == NON_COMMERCIAL:
+        say(f"It was fitted with {lock.model}, so it and its results are for non-commercial use only.", stderr=True)
+    return lock
 
 
 def _store(lock: Lock, path: Path) -> Lock:
@@ -75,10 +80,18 @@ def _store(lock: Lock, path: Path) -> Lock:
     return lock
 
 
-def _sample_photos(photos: Sequence[Path]) -> Iterator[Array]:
-    for index in np.linspace(0, len(photos) - 1, min(len(photos), _PHOTOS)).round().astype(int):
-        with suppress(RestoreError):  # A bad file is reported when its turn comes to be restored.
-            yield read_photo(photos[index]).rgb
+def _fit_to_photos(paths: Sequence[Path], restorer: Restorer) -> Lock:
+    """They are all laid as the first is, since that is how a mask for them was drawn."""
+    turns: list[int] = []
+
+    def sampled() -> Iterator[Array]:
+        for index in np.linspace(0, len(paths) - 1, min(len(paths), _PHOTOS)).round().astype(int):
+            with suppress(RestoreError):  # A bad file is reported when its turn comes to be restored.
+                photo = read_photo(paths[index])
+                turns.append(turn := turn_of(photo))
+                yield photo.rgb if turn == turns[0] else turned(turned(photo.rgb, turn, back=True), turns[0])
+
+    return turned_lock(restorer.fit_lock(sampled()), turns[0], back=True)
 
 
 def _sample_frames(recordings: Sequence[Footage]) -> Iterator[Array]:
