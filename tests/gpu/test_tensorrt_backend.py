@@ -16,7 +16,7 @@ import pytest
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.backends import onnxruntime_cuda, require_gpu_libraries
-from uw_restore_core.backends.model import SHIPPED_MODELS, model_path
+from uw_restore_core.backends.model import SHIPPED_MODELS, default_model, model_path
 from uw_restore_core.gpu.agreement import psnr
 from uw_restore_core.gpu.cache import cache_folder
 from uw_restore_core.media.reef import render_scene
@@ -54,10 +54,10 @@ def test_auto_takes_tensorrt_builds_once_and_frees_everything(trt, cuda, caplog)
     assert not cuda.held
 
 
-def test_auto_model_is_aimnet_on_a_gpu(trt, monkeypatch):
+def test_auto_model_is_the_gpus_on_a_gpu(trt, monkeypatch):
     monkeypatch.setattr("uw_restore_core.backends.tensorrt.measure_agreement", lambda *_: {"skipped for speed": 99})
     with closing(Restorer()) as restorer:
-        assert restorer.model_name == "aimnet"
+        assert restorer.model_name == default_model(gpu=True) != default_model(gpu=False)
 
 
 def test_another_gpu_tensorrt_or_model_gets_its_own_engine(trt, cuda, tmp_path):
@@ -256,7 +256,7 @@ def test_onnxruntimes_cuda_provider_is_used_only_if_it_really_starts(monkeypatch
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
     monkeypatch.setattr(onnxruntime_cuda, "installed", lambda: True)
     restorer = Restorer(backend="onnxruntime")
-    expected = ("aimnet", "onnxruntime-cuda") if starts else ("retinex", "onnxruntime")
+    expected = default_model(gpu=starts), "onnxruntime-cuda" if starts else "onnxruntime"
     assert (restorer.model_name, restorer.backend_name) == expected
     assert calls == ["preload", ("CUDAExecutionProvider", {"use_tf32": "0"})]
     assert ("did not start" in caplog.text) != starts

@@ -8,6 +8,7 @@ from uw_restore_core.gpu.device import Buffer, Device
 from uw_restore_core.gpu.job import I420, KERNEL_SOURCE, KERNELS, RGB_8, RGB_16, Job
 from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.recycling import empty_like
 
 _BANDS, _SMALLEST_BAND = 4, 2**19
 
@@ -40,10 +41,8 @@ class Canvas:
         self._device.launch(self._kernels[kernel], threads, self.job)
 
     def download_corrected(self, like: Pixels, grade: Grade) -> Pixels:
-        packed, restored = (
-            grade.packed().view(np.uint8),
-            like.blank() if isinstance(like, Planes) else np.empty_like(like),
-        )
+        packed = grade.packed().view(np.uint8)
+        restored = like.blank() if isinstance(like, Planes) else empty_like(like)
         target = _bytes_of(restored)
         maps, buffer = self._buffer("grade", packed.size), self._buffer("restored", target.size)
         maps.host[: packed.size] = packed

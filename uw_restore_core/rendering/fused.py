@@ -6,12 +6,11 @@ import importlib.util
 import logging
 from ctypes import c_float, c_int, c_void_p
 
-import numpy as np
-
 from uw_restore_core.frames import usable_cores
 from uw_restore_core.operating_system import COMPILER_ADVICE
 from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.recycling import empty_like
 
 _PIXELS_WORTH_A_THREAD = 200_000
 
@@ -67,7 +66,7 @@ def correct(frame: Pixels, grade: Grade, cleaned: CCleaned | None = None) -> Pix
     """The same as ``plain.correct`` to within a level, for a checked frame, where ``available()``."""
     kernels = library()
     assert kernels is not None
-    restored = frame.blank() if isinstance(frame, Planes) else np.empty_like(frame)
+    restored = frame.blank() if isinstance(frame, Planes) else empty_like(frame)
     packed, threads = grade.packed(), min(usable_cores(), frame.shape[0] * frame.shape[1] // _PIXELS_WORTH_A_THREAD)
     ends = (ctypes.byref(CFrame.of(each)) for each in (frame, restored))
     kernels.uw_restore_correct(
