@@ -1,16 +1,17 @@
 """Outputs that appear whole or not at all. A link is followed, so that an output lands on the disk it points to."""
 
+import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.operating_system import sync
 
-_UNFINISHED = ".partial-"
+UNFINISHED = ".partial-"
 
 Snapshot = tuple[tuple[str, int, int], ...]
 NOTHING: Snapshot = ()
@@ -30,7 +31,7 @@ def atomic_path(path: Path, only_over: Snapshot | None = None) -> Iterator[Path]
     With ``only_over``, nothing else is replaced: not what another program puts there while this one works.
     """
     _check_unchanged(path, only_over)
-    name, path = _hidden_name() + path.suffix, Path(os.path.realpath(path))
+    name, path = unfinished_name(path) + path.suffix, Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.parent / name
     try:
@@ -76,9 +77,25 @@ def atomic_folder(path: Path, only_over: Snapshot | None = None) -> Iterator[Pat
 
 def contents_of(folder: Path) -> list[Path]:
     """What a folder holds, apart from unfinished outputs and a file system's own lost+found."""
-    return [
-        entry for entry in folder.iterdir() if not entry.name.startswith(_UNFINISHED) and entry.name != "lost+found"
-    ]
+    return [entry for entry in folder.iterdir() if not entry.name.startswith(UNFINISHED) and entry.name != "lost+found"]
+
+
+def unfinished_name(path: Path) -> str:
+    """A new hidden name, by which ``remove_unfinished`` knows whose it is."""
+    return f"{_unfinished_prefix(os.path.basename(os.path.realpath(path)))}-{uuid.uuid4().hex[:12]}"
+
+
+def remove_unfinished(outputs: Sequence[Path]) -> None:
+    """What killed processes left of these outputs, given by their real paths. Nobody may be writing them."""
+    prefixes: dict[Path, set[str]] = {}
+    for output in outputs:
+        for folder in (output.parent, output) if os.path.isdir(output) else (output.parent,):
+            prefixes.setdefault(folder, set()).add(_unfinished_prefix(output.name))
+    for folder, wanted in prefixes.items():
+        for entry in folder.glob(f"{UNFINISHED}*"):
+            if entry.name.rpartition("-")[0] in wanted and entry.suffix != ".old":  # That is the output it replaced.
+                with suppress(OSError):
+                    shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
 def _check_unchanged(path: Path, expected: Snapshot | None) -> None:
@@ -89,7 +106,7 @@ def _check_unchanged(path: Path, expected: Snapshot | None) -> None:
 
 
 def _make_staging_folder(path: Path) -> Path:
-    name = _hidden_name()
+    name = unfinished_name(path)
     if not path.is_dir():
         (path.parent / name).mkdir(parents=True)
         return path.parent / name
@@ -100,5 +117,5 @@ def _make_staging_folder(path: Path) -> Path:
     return path / name
 
 
-def _hidden_name() -> str:
-    return f"{_UNFINISHED}{uuid.uuid4().hex[:12]}"
+def _unfinished_prefix(real_name: str) -> str:
+    return UNFINISHED + hashlib.sha256(os.fsencode(real_name)).hexdigest()[:12]

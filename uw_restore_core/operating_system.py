@@ -4,7 +4,9 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import cv2
 
@@ -19,6 +21,11 @@ _core_limit = sys.maxsize
 def core_share() -> int:
     """The cores that this process may keep busy. Unlike os.cpu_count(), it heeds taskset and cgroups."""
     return min(cv2.getNumberOfCPUs(), _core_limit)
+
+
+def codec_threads() -> int:
+    """0 leaves it to the codec, which takes a few more than there are cores."""
+    return core_share() if core_share() < cv2.getNumberOfCPUs() else 0
 
 
 def limit_cores(count: int) -> None:
@@ -45,6 +52,47 @@ def start_write_back(path: Path) -> None:
     if sys.platform == "linux":
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def hold(file: IO[bytes]) -> None:
+    """Mark an open file as in use until it is closed, however its process ends. On Windows, being open does that."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def is_held(path: Path) -> bool:
+    try:
+        if sys.platform == "win32":
+            path.rename(path)
+        else:
+            import fcntl
+
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError | PermissionError)
+    return False
+
+
+def available_memory() -> int:
+    """The bytes that new processes could take, within any limit of a container or a batch job."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, whose third word is ullAvailPhys
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[2])
+    if sys.platform != "linux":
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    limits = [1024 * int(Path("/proc/meminfo").read_bytes().split(b"MemAvailable:")[1].split()[0])]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        files = [Path(part, "memory.max") for part in (group, *group.parents)] + [Path("memory/memory.limit_in_bytes")]
+        for file in files:
+            with suppress(OSError, ValueError):  # Most levels have none.
+                limits.append(int(Path("/sys/fs/cgroup", file).read_text()))
+    return min(limits)
 
 
 def peak_memory() -> int:

@@ -198,7 +198,7 @@ def test_version_1_of_the_record_is_read_and_a_later_one_is_refused(cli):
     Path("lock.json").write_text('{"format_version": 1, "matrix": [[2, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]}')
     text = cli("enhance", "in", "out", "--lock", "lock.json")
     assert "1 skipped" in text and "do not say" not in text
-    Path("out/a.bmp").write_bytes(line.replace(b'version": 1', b'version": 3'))
+    Path("out/a.bmp").write_bytes(line.replace(b'version": 1', b'version": 99'))
     assert "later uw_restore" in cli("enhance", "in", "out", status=1)
 
 

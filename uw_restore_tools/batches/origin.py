@@ -21,9 +21,12 @@ from uw_restore_tools.files.recordings import name_of, recording_files
 
 MARK = "uw_restore origin "
 
-_FORMAT_VERSION = 2  # Version 1 lacks package_version, and model_name in its settings.
+# Version 2 lacks left_alone, and the terms and a lock's model in its settings. Version 1 also lacks package_version,
+# and model_name in its settings.
+_FORMAT_VERSION = 3
 _RECORD = re.compile(re.escape(MARK.encode()) + rb'(\{"format_version": [ -~]+)')
 _REACH = 2**17
+_COUNT_DIGITS = 10
 _HASHED_WHOLE, _SAMPLES, _SAMPLE_BYTES = 2**24, 32, 2**16
 _MOST_ANCESTORS = 30  # With the rest, they must fit in one SQLite page, and in a ROS 1 bag's header.
 
@@ -41,6 +44,7 @@ class Origin:
     settings: dict[str, Any]
     salvaged: bool = False
     package_version: str = ""
+    left_alone: int = 0  # frames, as unlit or featureless
 
     @classmethod
     def of(cls, source: Path, settings: Settings) -> "Origin":
@@ -65,13 +69,18 @@ class Origin:
         return self.ancestors[1]
 
     @property
+    def place(self) -> str:
+        return self.ancestors[2]
+
+    @property
     def earlier_ancestors(self) -> list[str]:
         """Those of what the source was itself made from."""
         return self.ancestors[3:]
 
     def text(self) -> str:
-        """Of one length, salvaged or not, so that a writer can make room for it before that is known."""
-        return MARK + json.dumps({"format_version": _FORMAT_VERSION, **asdict(self)}) + " " * self.salvaged
+        """Of one length however the job ends, so that a writer can make room for it before that is known."""
+        padding = self.salvaged + _COUNT_DIGITS - len(str(self.left_alone))
+        return MARK + json.dumps({"format_version": _FORMAT_VERSION, **asdict(self)}) + " " * padding
 
 
 def read_origin(result: Path) -> Origin | None:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.batches.run import Job
+from uw_restore_tools.batches.job import Job
 from uw_restore_tools.files.kinds import is_photo, is_video
 
 

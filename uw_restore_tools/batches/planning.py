@@ -1,14 +1,16 @@
 """Which input goes to which output, settled before anything is written so that no input can be harmed."""
 
+import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_tools.batches.job import Job
 from uw_restore_tools.batches.origin import Origin, origin_of_recording
-from uw_restore_tools.batches.run import Job, say
+from uw_restore_tools.batches.run import say
 from uw_restore_tools.files.kinds import (
     BAG,
     PHOTO,
@@ -63,6 +65,13 @@ def plan_media(inputs: Sequence[Path], output: Path) -> tuple[list[Job], bool]:
         for source, target in pairs
     ]
     return _without_results_of_each_other(jobs), True
+
+
+def other_media_names(job: Job, output: Path) -> Iterator[Path]:
+    """Where a command line that named other folders, or other files beside this one, would have put its result."""
+    parts = Path(os.path.abspath(job.source)).parts
+    names = {_converted(job.source, Path(parts[-1]), keep_ending) for keep_ending in (False, True)}
+    return (output.joinpath(*parts[start:-1], name) for start in range(1, len(parts)) for name in sorted(names))
 
 
 def plan_bags(inputs: Sequence[Path], output: Path) -> list[Job]:

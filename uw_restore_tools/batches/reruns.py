@@ -1,6 +1,8 @@
 """What becomes of outputs that exist: each is skipped, made again or refused, by what it says it was made from."""
 
-from collections.abc import Callable, Sequence
+import functools
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,10 +16,12 @@ from uw_restore_core.look import Look
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.rendering.renderer import REVISION
 from uw_restore_core.restorer import Restorer
+from uw_restore_tools.batches.job import Job
 from uw_restore_tools.batches.origin import Origin, Settings, digest_of, file_digest, opening_digest, read_origin
 from uw_restore_tools.batches.other_recordings import refuse_other_recording
+from uw_restore_tools.batches.other_settings import refuse_other_settings
 from uw_restore_tools.batches.planning import check_plan
-from uw_restore_tools.batches.run import Job, say
+from uw_restore_tools.batches.run import say
 from uw_restore_tools.batches.wholeness import is_whole
 
 _REMEDY = "Name a new output, or pass --overwrite to replace it."
@@ -26,52 +30,88 @@ _REMEDY = "Name a new output, or pass --overwrite to replace it."
 class Outputs:
     """Refuses a plan that would cost a recording, before a model is loaded or anything is written.
 
+    Args:
+        skip_existing: Whether outputs that exist are judged, as in a folder of results, rather than refused.
+        other_names: Where an earlier command line may have put a job's result. It then keeps that name.
+
     Attributes:
+        jobs: All of them, with their final targets.
         kept: The jobs whose outputs stay, with each output's record if it has one.
     """
 
-    def __init__(self, jobs: Sequence[Job], overwrite: bool, skip_existing: bool) -> None:
-        check_plan(jobs)
-        self._replaceable = {job: None if overwrite else snapshot(job.target) for job in jobs}
-        self.kept: dict[Job, Origin | None] = {}
-        sources = {}
-        for job in jobs:
-            with suppress(OSError):  # An input that cannot be read fails in its turn.
-                if snapshot(job.target):
-                    sources[job] = Origin.of(job.source, {})
-        made_from = {digest: job.source for job, source in sources.items() for digest in source.earlier_ancestors}
-        for job, source in sources.items():
-            earlier = read_origin(job.target)
-            if made_from:
-                _refuse_an_original(job.target, earlier, made_from)
-            if earlier is None or earlier.digest != source.digest:
-                refuse_other_recording(job)
-            if not overwrite and not skip_existing:
-                raise RestoreError(
-                    f"{job.target} exists already. The last argument is the output: name a new one, "
-                    "or pass --overwrite to replace it."
-                )
-            if not overwrite and _is_done(job, source, earlier):
-                self.kept[job] = earlier
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        overwrite: bool,
+        skip_existing: bool,
+        other_names: Callable[[Job], Iterable[Path]] | None = None,
+    ) -> None:
+        self.jobs = _under_earlier_names(jobs, other_names) if other_names else list(jobs)
+        self.overwrite, self._skip_existing = overwrite, skip_existing
+        check_plan(self.jobs)
+        self._judge()
 
-    def still_to_do(self, settings_of: Callable[[Job], Settings]) -> list[Job]:
-        """Refuses to add results to others that were made with different settings.
+    def settled(self, settings_of: Callable[[Job], Settings]) -> list[Job]:
+        """Every job, ready for a worker or marked as done. Refuses to mix results of different settings.
 
         Without ``overwrite``, each job may replace only what was judged here, and nothing that appears later.
         """
+        if any(snapshot(job.target) != found for job, found in self._found.items()):  # Another run has just ended.
+            self._judge()
         for job, earlier in self.kept.items():
-            if earlier and (changed := _differences(earlier.settings, settings_of(job))):
-                raise RestoreError(f"{job.target} was made with another {' and '.join(changed)}. {_REMEDY}")
+            if earlier:
+                refuse_other_settings(job.target, earlier, settings_of(job))
         if unknown := sum(earlier is None for earlier in self.kept.values()):
             say(f"{unknown} outputs do not say what they were made from, and are taken to be done.", stderr=True)
         revisions = [earlier.settings.get("renderer", 1) for earlier in self.kept.values() if earlier]
         if older := sum(revision != REVISION for revision in revisions):
             say(
                 f"{older} outputs are kept as another version of uw_restore made them, so their light may differ "
-                "from the rest. Pass --overwrite to make them again.",
+                "from the rest. Finish with that version, or pass --overwrite to make them again.",
                 stderr=True,
             )
-        return [replace(job, only_over=found) for job, found in self._replaceable.items() if job not in self.kept]
+        return [
+            replace(
+                job,
+                only_over=None if self.overwrite else found,
+                settings=settings_of(job),
+                found=found,
+                is_done=job in self.kept and job.has_all_parts(),
+            )
+            for job, found in self._found.items()
+        ]
+
+    def still_to_do(self, settings_of: Callable[[Job], Settings]) -> list[Job]:
+        return [job for job in self.settled(settings_of) if not job.is_done]
+
+    def _judge(self) -> None:
+        self._found = {job: snapshot(job.target) for job in self.jobs}
+        self.kept: dict[Job, Origin | None] = {}
+        sources = {}
+        for job, found in self._found.items():
+            with suppress(OSError):  # An input that cannot be read fails in its turn.
+                if found:
+                    sources[job] = Origin.of(job.source, {})
+        made_from = {digest: job.source for job, source in sources.items() for digest in source.earlier_ancestors}
+        for job, source in sources.items():
+            earlier = read_origin(job.target)
+            if made_from:
+                _refuse_an_original(job.target, earlier, made_from)
+            # A video that was cut at its start has a later time than its source.
+            if earlier is None or (earlier.digest != source.digest and "start" not in earlier.settings):
+                refuse_other_recording(job)
+            if not self.overwrite and not self._skip_existing:
+                raise RestoreError(
+                    f"{job.target} exists already. The last argument is the output: name a new one, "
+                    "or pass --overwrite to replace it."
+                )
+            if not self.overwrite and _is_done(job, source, earlier):
+                self.kept[job] = earlier
+
+
+def may_replace(path: Path, digest_when_written: str | None, overwrite: bool) -> bool:
+    """For one part of a result. A file that was edited since, or may have been, is the user's."""
+    return overwrite or not path.exists() or file_digest(path) == digest_when_written
 
 
 def picture_settings(
@@ -81,11 +121,14 @@ def picture_settings(
     settings = restorer.look.in_effect(locked=lock is not None, still=still)
     settings["cleaner"] = file_digest(cleaner_path(restorer.cleaner_name)) if restorer.look.cleans else Look.cleaner
     settings |= {"mask": file_digest(mask.expanduser()) if mask else None, "renderer": REVISION}
+    settings |= {"max_height": restorer.max_height} if restorer.max_height else {}
     if lock is None:
         name = Origin.short_name(Path(restorer.model_name))
-        return {"model": file_digest(model_path(restorer.model_name)), "model_name": name, **settings}
+        digest = file_digest(model_path(restorer.model_name))
+        return {"model": digest, "model_name": name, "model_terms": restorer.model_terms, **settings}
     numbers = b"".join(part.tobytes() for part in (lock.matrix, lock.flat_field) if part is not None)
-    return {"lock": digest_of(numbers), **settings}
+    maker = Origin.short_name(Path(lock.model)) if lock.model else ""
+    return {"lock": digest_of(numbers), "lock_model": maker, "lock_terms": lock.terms, **settings}
 
 
 def colour_settings(colours: Colours) -> dict[str, object]:
@@ -116,11 +159,7 @@ def _is_done(job: Job, source: Origin, earlier: Origin | None) -> bool:
         return True
     if earlier.digest == source.digest:
         return not earlier.salvaged and is_whole(job.target, has_record=True)
-    has_grown = source.size >= earlier.size and (
-        source.first_file_digest == earlier.first_file_digest
-        or (earlier.salvaged and opening_digest(job.source, earlier.size) == earlier.opening)
-    )
-    if not has_grown:
+    if not _has_grown(job, source, earlier):
         raise RestoreError(
             f"{job.target} was made from another {earlier.name} than {job.source}, or from an earlier state of it. "
             f"{_REMEDY}"
@@ -128,8 +167,34 @@ def _is_done(job: Job, source: Origin, earlier: Origin | None) -> bool:
     return False
 
 
-def _differences(then: Settings, now: Settings) -> list[str]:
-    """A setting that a record lacks did not exist when it was made, and so had its default."""
-    then, now = ({**asdict(Look()), **settings, "renderer": None, "model_name": None} for settings in (then, now))
-    changed = [key for key in {**then, **now} if then.get(key) != now.get(key)]
-    return [f"--{key.replace('_', '-')}" for key in (["lock"] if "lock" in changed else changed)]
+def _has_grown(job: Job, source: Origin, earlier: Origin) -> bool:
+    return source.size >= earlier.size and (
+        source.first_file_digest == earlier.first_file_digest
+        or (earlier.salvaged and opening_digest(job.source, earlier.size) == earlier.opening)
+    )
+
+
+def _under_earlier_names(jobs: Sequence[Job], other_names: Callable[[Job], Iterable[Path]]) -> list[Job]:
+    """Naming one more folder changes the names of the others' results, which must not then be made twice."""
+    taken = {job.target for job in jobs}
+    origin_of = functools.cache(read_origin)
+
+    def earlier_name(job: Job) -> Path:
+        source = None
+        for name in () if job.target.exists() else other_names(job):
+            if name not in taken and os.path.exists(name) and (earlier := origin_of(name)):
+                source = source or Origin.of(job.source, {})
+                is_same_file = earlier.name == source.name or earlier.place == source.place
+                if is_same_file and (earlier.digest == source.digest or _has_grown(job, source, earlier)):
+                    taken.add(name)
+                    return name
+        return job.target
+
+    renamed = []
+    for job in jobs:
+        with suppress(OSError):  # An input that cannot be read fails in its turn.
+            job = replace(job, target=earlier_name(job))
+        renamed.append(job)
+    if moved := [(new.target, job.target) for new, job in zip(renamed, jobs, strict=True) if new != job]:
+        say(f"{len(moved)} results keep their earlier names, such as {moved[0][0]} for {moved[0][1]}.", stderr=True)
+    return renamed

@@ -7,28 +7,18 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import timedelta
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from uw_restore_core.atomic import NOTHING, Snapshot
 from uw_restore_core.errors import RestoreError
+from uw_restore_tools.batches.job import Job as Job
 
 EXIT_FAILED = 1
 EXIT_SALVAGED = 3
 
 _LOG_INTERVAL = 30.0
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    target: Path
-    size: int  # bytes to read: the one measure of work that photos, videos and cut-off bags all have
-    only_over: Snapshot | None = field(default=NOTHING, compare=False)  # what it may replace; None for anything
 
 
 def say(text: str, stderr: bool = False) -> None:

@@ -2,28 +2,38 @@
 
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
 from uw_restore_core.look import Look
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.restorer import Restorer
+from uw_restore_tools.batches.job import Running
 from uw_restore_tools.cli.command import (
     BackendOption,
     ColourMatrixOption,
     ColourRangeOption,
+    LockOption,
     MaskOption,
+    MaxHeightOption,
     ModelOption,
     OverwriteOption,
     with_look,
+    with_running,
 )
+from uw_restore_tools.videos.delivery import Encoding, Span
+
+
+def _video_option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Video")
 
 
 @with_look
+@with_running
 def enhance(
     inputs: Annotated[list[Path], typer.Argument(metavar="IN...", help="Photos, videos or folders of them.")],
     output: Annotated[Path, typer.Argument(metavar="OUT", help="A file for one input file; otherwise a folder.")],
@@ -32,12 +42,7 @@ def enhance(
     compare: Annotated[
         bool, typer.Option("--compare", help="Original on the left: side by side for photos, split screen for video.")
     ] = False,
-    lock: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE.json", help="Apply one correction to everything. It is fitted and saved if FILE is absent."
-        ),
-    ] = None,
+    lock: LockOption = None,
     grey: Annotated[
         str | None,
         typer.Option(
@@ -48,46 +53,47 @@ def enhance(
     mask: MaskOption = None,
     colour_matrix: ColourMatrixOption = "auto",
     colour_range: ColourRangeOption = "auto",
+    max_height: MaxHeightOption = 0,
+    start: Annotated[str | None, _video_option("TIME", "Where to begin, as 90.5 or 1:30.5.")] = None,
+    end: Annotated[str | None, _video_option("TIME", "Where to stop, counted from the video's beginning too.")] = None,
+    codec: Annotated[str, _video_option("NAME", "h264 or h265.")] = "h264",
+    crf: Annotated[float | None, _video_option("N", "1 to 51; higher is smaller. 18 in h264, 22 in h265.")] = None,
     *,
     look: Look,
+    running: Running,
 ) -> None:
     """Restore photos, videos and folders of them."""
-    from uw_restore_tools.batches.planning import plan_media
+    from uw_restore_tools.batches.execution import run_batch
+    from uw_restore_tools.batches.media import restore_media
+    from uw_restore_tools.batches.planning import other_media_names, plan_media
     from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
-    from uw_restore_tools.batches.run import Batch
-    from uw_restore_tools.files.kinds import is_photo, is_video
+    from uw_restore_tools.files.kinds import is_photo
     from uw_restore_tools.locks.grey_card import parse_box
     from uw_restore_tools.locks.survey import refuse_new_lock, survey_lock
-    from uw_restore_tools.photos.restore import restore_photos
+    from uw_restore_tools.photos.restore import PhotoTask, with_neighbours
+    from uw_restore_tools.videos.restore import VideoTask
 
     if grey is not None and not lock:
         raise RestoreError("--grey sets the colour of a lock. Add one, for example --lock survey.json.")
     card = None if grey is None else parse_box(grey)
-    colours = Colours(colour_matrix, colour_range)
+    colours, span, encoding = Colours(colour_matrix, colour_range), Span.parse(start, end), Encoding(codec, crf)
     planned, into_folder = plan_media(inputs, output)
-    outputs = Outputs(planned, overwrite, skip_existing=into_folder)
+    survey = [job.source for job in planned if is_photo(job.source)]
+    delivery = span.settings() | encoding.settings()
+    if delivery and len(survey) == len(planned):
+        raise RestoreError(f"--{next(iter(delivery))} is for videos, and the inputs hold none. Leave it out.")
+    other_names = partial(other_media_names, output=output) if into_folder and output.exists() else None
+    outputs = Outputs(with_neighbours(planned), overwrite, into_folder, other_names)
     if lock and outputs.kept:
         refuse_new_lock(lock, output)
-    with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
-        survey = [job.source for job in planned if is_photo(job.source)]
+    with closing(Restorer(model, backend, mask=mask, max_height=max_height, **asdict(look))) as restorer:
         locked = survey_lock(lock, survey, restorer, card) if lock else None
         for_photos, for_videos = (
             picture_settings(restorer, mask, locked, still) | {"compare": compare} for still in (True, False)
         )
-        for_videos |= colour_settings(colours)
-        jobs = outputs.still_to_do(lambda job: for_photos if is_photo(job.source) else for_videos)
-
-        def restore_still(rgb: Array) -> Array:
-            return restorer.apply_lock(rgb, locked) if locked else restorer(rgb)
-
-        batch = Batch(jobs, skipped=len(planned) - len(jobs))
-        with batch.running():
-            photos = [job for job in jobs if is_photo(job.source)]
-            restore_photos(photos, restore_still, batch, compare, for_photos, survey)
-            for job in (job for job in jobs if is_video(job.source)):
-                from uw_restore_tools.videos.restore import restore_video
-
-                with batch.attempt(job), closing(restorer.stream()) as stream:
-                    stream.lock = locked
-                    restore_video(job, stream, batch, compare, for_videos, colours)
-    raise typer.Exit(batch.exit_status)
+        for_videos |= colour_settings(colours) | delivery
+        task = partial(restore_media, PhotoTask(locked, compare), VideoTask(locked, compare, colours, span, encoding))
+        status = run_batch(
+            task, outputs, lambda job: for_photos if is_photo(job.source) else for_videos, restorer, mask, running
+        )
+    raise typer.Exit(status)

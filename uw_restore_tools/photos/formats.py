@@ -45,6 +45,18 @@ def format_of_photo(path: Path) -> str:
     return ""
 
 
+def pixel_count(path: Path) -> int:
+    """From the header alone; 0 if it cannot be read."""
+    with suppress(Image.DecompressionBombError, *DAMAGE_ERRORS), path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if tiff.is_tiff(header := file.read(16)):
+            directory = tiff.first_directory(file, header)
+            return int(directory[ExifTags.Base.ImageWidth] * directory[ExifTags.Base.ImageLength])
+        width, height = open_picture(file).size
+        return width * height
+    return 0
+
+
 def is_run_of_jpegs(path: Path) -> bool:
     """Whether a second JPEG of the same size follows the first at once, as in a camera's MJPEG stream."""
     with path.open("rb") as file, suppress(*DAMAGE_ERRORS):

@@ -1,9 +1,9 @@
-"""Restoring many photos, where one bad file must not stop the rest."""
+"""Restoring one photo of a batch."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,91 +11,92 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
+from uw_restore_core.lock import Lock
 from uw_restore_core.media.sample_depth import bits_needed, describe_assumption, to_8_bits
-from uw_restore_tools.batches.origin import Origin, Settings
-from uw_restore_tools.batches.overlap import read_ahead, write_behind
-from uw_restore_tools.batches.run import Batch, Job, say
+from uw_restore_core.restorer import Restorer
+from uw_restore_core.shrinking import shrunk
+from uw_restore_tools.batches.job import Job, Log
+from uw_restore_tools.batches.origin import Origin
+from uw_restore_tools.files.kinds import is_photo
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.reader import read_photo
+from uw_restore_tools.photos.resizing import with_pixels
 from uw_restore_tools.photos.writer import write_photo
 
 _DEPTH_SAMPLES = 24
-_MOST_REPEATS = 3
+
+Depths = Counter[tuple[int, ...]]  # the greatest for each size
 
 
-def restore_photos(
-    jobs: Sequence[Job],
-    restore: Callable[[Array], Array],
-    batch: Batch,
-    compare: bool,
-    settings: Settings | None = None,
-    survey: Sequence[Path] = (),
-) -> None:
-    """With ``settings``, each result records its origin. ``survey`` is all the photos, also those already done."""
-    depths = _Depths(survey or [job.source for job in jobs])
-    said: Counter[str] = Counter()
-
-    def note(job: Job, text: str) -> None:
-        said[text] += 1
-        if said[text] <= _MOST_REPEATS:
-            batch.note(job, text)
-
-    def read() -> Iterator[tuple[Job, Photo, str]]:
-        for job in jobs:
-            with batch.attempt(job):
-                origin = "" if settings is None else Origin.of(job.source, settings).text()
-                yield job, read_photo(job.source, partial(depths.of, job.source)), origin
-
-    def write(item: tuple[Job, Photo, str]) -> None:
-        job, photo, origin = item
-        with batch.attempt(job):
-            lost = write_photo(photo, job.target, origin, job.only_over)
-            if photo.assumed_bits:
-                note(job, describe_assumption(photo.assumed_bits))
-            if lost:
-                note(job, f"{job.target.suffix} does not hold its {' or '.join(lost)}; keep the original.")
-            if photo.left_out:
-                note(job, f"the result lacks its {' and its '.join(photo.left_out)}; keep the original.")
-            batch.advance(job, 1.0)
-            batch.finish(job)
-
-    # One at a time on each side, as a photo can take hundreds of megabytes.
-    with read_ahead(read(), depth=1) as photos, write_behind(write, depth=1) as save:
-        for job, photo, origin in photos:
-            try:
-                restored = replace(photo, rgb=restore(photo.rgb))
-            except RestoreError as error:  # A mask of another shape, for one.
-                batch.fail(job, str(error))
-                continue
-            save((job, _side_by_side(photo, restored) if compare else restored, origin))
-    for text, count in said.items():
-        if count > _MOST_REPEATS:
-            say(f"{count - _MOST_REPEATS} more photos: {text}", stderr=True)
+@dataclass(frozen=True)
+class PhotoJob(Job):
+    neighbours: tuple[Path, ...] = field(default=(), compare=False)  # some photos of its folder and kind
 
 
-class _Depths:
-    """One depth for the 16-bit photos of a folder and size, so that a dark one is not taken for a shallower one."""
+def with_neighbours(jobs: Sequence[Job]) -> list[Job]:
+    """Chosen from the whole survey, so that a photo comes out the same whichever worker, or rerun, takes it."""
+    kinds = {job: (job.source.parent, job.source.suffix) for job in jobs if is_photo(job.source)}
+    alike = defaultdict(list)
+    for job, kind in kinds.items():
+        alike[kind].append(job.source)
+    samples = {kind: tuple(paths[:: -(-len(paths) // _DEPTH_SAMPLES)]) for kind, paths in alike.items()}
+    return [
+        PhotoJob(job.source, job.target, job.size, neighbours=samples[kinds[job]]) if job in kinds else job
+        for job in jobs
+    ]
 
-    def __init__(self, survey: Sequence[Path]) -> None:
-        self._survey = survey
-        self._sampled: dict[tuple[Path, str], Counter[tuple[int, ...]]] = {}
 
-    def of(self, path: Path, samples: Array) -> int:
-        if (bits := bits_needed(samples)) == 16:
+@dataclass(frozen=True)
+class PhotoTask:
+    """A job without settings gets no record of its origin."""
+
+    lock: Lock | None = None
+    compare: bool = False
+    _depths: dict[tuple[Path, ...], Depths] = field(default_factory=dict)
+
+    def __call__(self, job: Job, restorer: Restorer, log: Log) -> None:
+        origin = Origin.of(job.source, job.settings)
+        photo = read_photo(job.source, partial(self._depth, job))
+        with closing(restorer.stream(smoothing=0)) as stream:
+            stream.lock = self.lock
+            restored = with_pixels(photo, stream(photo.rgb))
+            origin.left_alone = log.left_alone = int(stream.untouched)
+        log.advance(1.0)
+        if log.wants_picture:
+            log.show(_small_and_upright(photo), _small_and_upright(restored))
+        if self.compare:
+            restored = _side_by_side(replace(photo, rgb=shrunk(photo.rgb, restorer.max_height)[:]), restored)
+        del photo  # It can take hundreds of megabytes.
+        lost = write_photo(restored, job.target, origin.text() if job.settings else "", job.only_over)
+        if restored.assumed_bits:
+            log.note(describe_assumption(restored.assumed_bits))
+        if lost:
+            log.note(f"{job.target.suffix} does not hold its {' or '.join(lost)}; keep the original.")
+        if restored.left_out:
+            log.note(f"the result lacks its {' and its '.join(restored.left_out)}; keep the original.")
+
+    def _depth(self, job: Job, samples: Array) -> int:
+        """One for the 16-bit photos of a folder and size, so that a dark one is not taken for a shallower one."""
+        neighbours = job.neighbours if isinstance(job, PhotoJob) else ()
+        if (bits := bits_needed(samples)) == 16 or len(neighbours) < 2:
             return bits
-        if (kind := (path.parent, path.suffix)) not in self._sampled:
-            self._sampled[kind] = self._sample([each for each in self._survey if (each.parent, each.suffix) == kind])
-        return max(bits, self._sampled[kind][samples.shape])
+        if neighbours not in self._depths:
+            self._depths[neighbours] = _deepest(neighbours)
+        return max(bits, self._depths[neighbours][samples.shape])
 
-    @staticmethod
-    def _sample(paths: list[Path]) -> Counter[tuple[int, ...]]:
-        """The greatest depth for each size."""
-        deepest: Counter[tuple[int, ...]] = Counter()
-        for path in paths[:: -(-len(paths) // _DEPTH_SAMPLES)] if len(paths) > 1 else []:
-            with suppress(RestoreError):
-                if (photo := read_photo(path, lambda _: 16)).has_16_bit_words:
-                    deepest[photo.rgb.shape] = max(deepest[photo.rgb.shape], bits_needed(photo.rgb))
-        return deepest
+
+def _deepest(paths: Sequence[Path]) -> Depths:
+    deepest: Depths = Counter()
+    for path in paths:
+        with suppress(RestoreError):
+            if (photo := read_photo(path, lambda _: 16)).has_16_bit_words:
+                deepest[photo.rgb.shape] = max(deepest[photo.rgb.shape], bits_needed(photo.rgb))
+    return deepest
+
+
+def _small_and_upright(photo: Photo) -> Array:
+    step = max(max(photo.rgb.shape) // 512, 1)
+    return replace(photo, rgb=photo.rgb[::step, ::step]).upright()
 
 
 def _side_by_side(before: Photo, after: Photo) -> Photo:

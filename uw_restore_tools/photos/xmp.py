@@ -1,5 +1,6 @@
 """Keeping an XMP packet true of the file that it is written into."""
 
+import re
 from typing import Any
 from xml.dom import minidom
 from xml.parsers.expat import ExpatError
@@ -9,6 +10,13 @@ _GAIN_MAP = ("http://ns.adobe.com/hdr-gain-map/1.0/", "http://ns.apple.com/HDRGa
 _CONTAINER = ("http://ns.google.com/photos/1.0/container/", "http://ns.google.com/photos/1.0/container/item/")
 _MOTION = ("MotionPhoto", "MicroVideo")
 _EXTENSION = "HasExtendedXMP"
+# What EXIF's and TIFF's schemas, panoramas and DJI's calibration count in pixels: across, then down.
+_IN_PIXELS = (
+    "PixelXDimension|ImageWidth|FocalPlaneXResolution|CalibratedFocalLength|CalibratedOpticalCenterX|"
+    "CroppedAreaImageWidthPixels|CroppedAreaLeftPixels|FullPanoWidthPixels",
+    "PixelYDimension|ImageLength|FocalPlaneYResolution|CalibratedOpticalCenterY|"
+    "CroppedAreaImageHeightPixels|CroppedAreaTopPixels|FullPanoHeightPixels",
+)
 
 
 def declares_gain_map(packet: bytes) -> bool:
@@ -40,6 +48,17 @@ def merged(packet: bytes, extension: bytes) -> bytes | None:
     for description in further_root.childNodes:
         root.appendChild(document.importNode(description, deep=True))
     return document.documentElement.toxml().encode()  # type: ignore[union-attr]
+
+
+def scaled(packet: bytes, scale: tuple[float, float]) -> bytes:
+    """For the same view in other pixels."""
+    for names, factor in zip(_IN_PIXELS, scale, strict=True):
+
+        def times(found: re.Match[bytes], factor: float = factor) -> bytes:
+            return found[1] + (b"%f" if b"." in found[2] else b"%.0f") % (float(found[2]) * factor)
+
+        packet = re.sub(rf"""(:(?:{names})(?:=["']|>)\+?)([0-9]+\.?[0-9]*)""".encode(), times, packet)
+    return packet
 
 
 def _remove(document: Any, namespaces: tuple[str, ...], names: tuple[str, ...]) -> None:

@@ -1,23 +1,28 @@
-"""A video file as RGB frames and sound packets on a mended timeline, as far as it can be read."""
+"""A video file as frames and sound packets on a mended timeline, as far as it can be read."""
 
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_size
 from uw_restore_core.media.ffmpeg import fraction, open_input
+from uw_restore_core.media.pictures import from_decoder
 from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.media.video_codec import RgbConverter
+from uw_restore_core.operating_system import codec_threads
+from uw_restore_core.planes import Pixels, Planes
 from uw_restore_tools.files.timeline import LONGEST_EMPTY_PAUSE, NOTABLE_PAUSE, SoundTimeline, Timeline
+from uw_restore_tools.videos.delivery import WHOLE, Span
 from uw_restore_tools.videos.framing import framing_fault
 
 PROJECTION = "360-degree projection"
@@ -34,7 +39,8 @@ _USUAL_RATE, _FASTEST_RATE = Fraction(30), 2000
 _SOUND_DELAY, _SOUND_DELAY_FRAMES, _MOST_HELD_SOUND = 2.0, 24, 20_000
 _WITH_HIDDEN_FRAMES = ("vp8", "vp9", "av1", "mpeg4", "msmpeg4v3", "wmv3", "vc1", "theora")
 _IN_16_BIT_WORDS = ("gray16", "rgb48", "bgr48", "gbrp16")
-_JOINABLE = ("mpegts", "mpeg")
+_JOINABLE, _INDEXED = ("mpegts", "mpeg"), ("mov", "matroska")
+_RUN_UP = 1.0  # seconds: frames just before a key frame may build on the one before
 _LONGEST_BLOCK_HEADER = 128
 # FFmpeg also follows playlists to other files and hosts, and plays text and single pictures as video.
 _NOT_CONTAINERS = re.compile(r"hls|dash|concat|imf|sdp|avisynth|vapoursynth|tty|x?bin|adf|idf|image2|(?!jpeg_).*_pipe")
@@ -43,12 +49,16 @@ _CONTAINERS = ",".join(name for name in av.formats_available if not _NOT_CONTAIN
 
 @dataclass
 class Picture:
-    rgb: Array
+    pixels: Pixels
     pts: int  # in the stream's time base; starts near 0 and always rises
     duration: int = 0
     rotation: int = 0  # degrees anticlockwise that a player turns it
     display_matrix: list[int] | None = None  # the same, with any mirroring
     stamp: float | None = None  # seconds, as recorded
+
+    @property
+    def rgb(self) -> Array:
+        return np.ascontiguousarray(self.pixels[:, :]) if isinstance(self.pixels, Planes) else self.pixels
 
 
 @dataclass
@@ -58,10 +68,10 @@ class Sound:
 
 
 class VideoReader:
-    """``damage`` and ``notes`` are complete once ``read`` has ended."""
+    """``damage`` and ``notes`` are complete once ``read`` has ended. It reads a little more than ``span``."""
 
-    def __init__(self, container: Any, colours: Colours = AS_TAGGED) -> None:
-        self.container = container
+    def __init__(self, container: Any, colours: Colours = AS_TAGGED, span: Span = WHOLE) -> None:
+        self.container, self.span = container, span
         moving = [
             stream for stream in container.streams.video if not stream.disposition.attached_pic & stream.disposition
         ]
@@ -73,6 +83,7 @@ class VideoReader:
         if decoder.width:  # Unknown if the first key frame comes late.
             check_size(decoder.width, decoder.height)
         decoder.thread_type, decoder.options = "AUTO", {"max_pixels": str(MAX_PIXELS)}
+        decoder.thread_count = codec_threads()
         rates = (self.stream.guessed_rate, self.stream.average_rate, _USUAL_RATE)
         self.rate = next(rate for rate in map(fraction, rates) if 0 < rate <= _FASTEST_RATE)
         self.time_base = fraction(self.stream.time_base)
@@ -83,9 +94,10 @@ class VideoReader:
         self.fraction_read = 0.0
         self.start = max(container.start_time or 0, 0) / av.time_base  # Broadcast formats start their clock anywhere.
         self._format = container.format.name
+        self._has_sought = self._seek()
         self._timeline: Timeline[Any] = Timeline(
             float(1 / self.rate),
-            self.start if self.sound else None,
+            self.start if self.sound and not self._has_sought else None,
             NOTABLE_PAUSE if self._format in _JOINABLE else LONGEST_EMPTY_PAUSE,
         )
         self._sound_timelines = {track.index: SoundTimeline(self._timeline) for track in self.sound}
@@ -94,13 +106,23 @@ class VideoReader:
         self._quirks = Quirks(lambda sentence: self.notes.append(sentence.rstrip(".")))
         self._tally = _Tally()
         self._last_pts = -1
+        self._keeps_planes = False
 
-    def read(self) -> Iterator[Picture | Sound]:
+    @property
+    def skipped(self) -> float:
+        """The seconds before the first picture that were passed over unread. Known once that picture has come."""
+        return -self._timeline.offsets[0] - self.start if self._has_sought and self._timeline.offsets else 0.0
+
+    def read(self, planes: bool = False) -> Iterator[Picture | Sound]:
+        """With ``planes``, 8-bit 4:2:0 stays as it was decoded."""
+        self._keeps_planes = planes
         try:
             for packet in self.container.demux():
+                if self._timeline.end + self.skipped > self.span.end + self._sound_delay * bool(self.sound):
+                    break
                 if not packet.size:
                     continue
-                self.fraction_read = max(self.fraction_read, (packet.pos or 0) / max(self.container.size, 1))
+                self.fraction_read = max(self.fraction_read, self._fraction(packet))
                 self._tally.add(packet, self.start)
                 if packet.stream.index == self.stream.index:
                     self._tally.add_video(packet)
@@ -129,6 +151,24 @@ class VideoReader:
             return True
         return bool(self._tally.marked or self._early_end() or framing_fault(Path(self.container.name), self._format))
 
+    def _seek(self) -> bool:
+        """Other containers may be joined from clips whose clocks start again, so they are read from their start."""
+        if self.span.start > _RUN_UP and self._format.startswith(_INDEXED):
+            with suppress(av.FFmpegError):
+                self.container.seek(int((self.start + self.span.start - _RUN_UP) / self.time_base), stream=self.stream)
+                return True
+        return False
+
+    def _fraction(self, packet: Any) -> float:
+        if self.span == WHOLE or not self.container.duration:
+            return float((packet.pos or 0) / max(self.container.size, 1))
+        end = min(self.span.end, self.container.duration / av.time_base)
+        return float(self._timeline.end / max(end - self.skipped, _RUN_UP))
+
+    @property
+    def _sound_delay(self) -> float:
+        return _SOUND_DELAY + _SOUND_DELAY_FRAMES * self._timeline.spacing
+
     def _decode(self, packet: Any) -> Iterator[Picture]:
         try:
             frames = self.decode(packet)
@@ -155,14 +195,14 @@ class VideoReader:
             picture.rotation, picture.display_matrix = frame.rotation, memoryview(bytes(matrix)).cast("i").tolist()
         return picture
 
-    def _rgb(self, frame: Any) -> Array:
+    def _rgb(self, frame: Any) -> Pixels:
         if not frame.format.name.startswith(_IN_16_BIT_WORDS):
-            return self._to_rgb(frame)
+            return from_decoder(frame, self._to_rgb) if self._keeps_planes else self._to_rgb(frame)
         samples = frame.to_ndarray(format="rgb48le")
         return to_8_bits(samples, self._quirks.depth_of(samples))
 
     def _release_sound(self, everything: bool = False) -> Iterator[Sound]:
-        due = self._timeline.end - _SOUND_DELAY - _SOUND_DELAY_FRAMES * self._timeline.spacing
+        due = self._timeline.end - self._sound_delay
         held = self._held_sound
         while held and self._last_pts >= 0 and (everything or held[0][0] < due or len(held) > _MOST_HELD_SOUND):
             if sound := self._sound(held.popleft()[1]):
@@ -187,7 +227,7 @@ class VideoReader:
         tally, jumps = self._tally, len(self._timeline.offsets) - 1
         countable = not tally.interlaced and self.stream.codec_context.codec.canonical_name not in _WITH_HIDDEN_FRAMES
         missing = tally.packets - tally.frames if countable else tally.refused
-        if lead_in := min(missing, tally.lead_in):
+        if (lead_in := min(missing, tally.lead_in)) and not self._has_sought:
             self.notes.append(f"{lead_in} frames before its first key frame cannot be decoded, and are left out")
         if missing > lead_in:
             self.damage.append(f"{missing - lead_in} frames cannot be decoded")
@@ -199,6 +239,8 @@ class VideoReader:
         if self._format.startswith("matroska") and tally.skipped_bytes and self._timeline.has_gaps:
             self.damage.append(f"frames are missing where {tally.skipped_bytes:,} bytes are corrupt")
 
+        if self._timeline.end + self.skipped >= self.span.end:
+            return
         if fault := self._early_end() or framing_fault(Path(self.container.name), self._format):
             self.damage.append(fault)
 
@@ -285,7 +327,9 @@ def extras_of(frame: Any) -> set[str]:
 
 
 @contextmanager
-def open_video(path: Path, skip_bytes: int = 0, colours: Colours = AS_TAGGED) -> Iterator[VideoReader]:
+def open_video(
+    path: Path, skip_bytes: int = 0, colours: Colours = AS_TAGGED, span: Span = WHOLE
+) -> Iterator[VideoReader]:
     """Only a transport stream or a bare one can be entered after its start."""
     try:
         # Absolute, or FFmpeg takes a name such as "12:30.mp4" for a protocol.
@@ -300,4 +344,4 @@ def open_video(path: Path, skip_bytes: int = 0, colours: Colours = AS_TAGGED) ->
             )
         raise RestoreError(f"The video cannot be opened ({error.strerror}). {remedy}") from None
     with container:
-        yield VideoReader(container, colours)
+        yield VideoReader(container, colours, span)

@@ -1,4 +1,4 @@
-"""H.264 that ordinary players open: 8-bit 4:2:0, even sizes, tagged colours, the index in front."""
+"""H.264 or H.265 that ordinary players open: 8-bit 4:2:0, even sizes, tagged colours, the index in front."""
 
 import struct
 from collections.abc import Iterator
@@ -13,21 +13,27 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uw_restore_core.atomic import Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.media.ffmpeg import fraction, open_input, tags_of
+from uw_restore_core.media.ffmpeg import fraction, tags_of
+from uw_restore_core.media.pictures import for_encoder
+from uw_restore_core.operating_system import codec_threads
+from uw_restore_core.planes import BT601, BT709, BT2020, Pixels, Planes
 from uw_restore_tools.batches.origin import Origin
 from uw_restore_tools.files.kinds import VIDEO_OUTPUTS
-from uw_restore_tools.videos.reader import PROJECTION, Picture, Sound, VideoReader, extras_of
+from uw_restore_tools.videos.delivery import USUAL_CRF, USUAL_ENCODING, Encoding
+from uw_restore_tools.videos.reader import PROJECTION, Picture, Sound, VideoReader
+from uw_restore_tools.videos.tags import chapters_for, left_out, tags_for
 
 _BT709, _UNSPECIFIED = 1, 2
-_X264_OPTIONS = {"crf": "18", "preset": "veryfast"}
+_MATRIX_TAGS = {BT601: 6, BT709: _BT709, BT2020: 9}
+# For each codec: its encoder, FFmpeg's name for it, and the profile that players take.
+_CODECS = {"h264": ("libx264", "h264", "high"), "h265": ("libx265", "hevc", "main")}
+_LEAST_H265_SIDE = 16
 _MP4_SOUND = ("aac", "mp3", "ac3", "eac3", "alac")
 _COPIED_SOUND = {
     "mp4": _MP4_SOUND,
     "mov": (*_MP4_SOUND, "pcm_s16", "pcm_s24", "pcm_s32", "pcm_f32"),
     "matroska": (*_MP4_SOUND, "pcm_s16", "pcm_s24", "pcm_s32", "opus", "vorbis", "flac"),
 }
-# Tags that describe the source file itself.
-_FILE_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "duration"}
 # What MP4 and MOV both have a box of their own for. With any other tag, all are stored as QuickTime keys.
 _BOXED_TAGS = {"title", "artist", "album", "date", "comment", "genre", "copyright", "creation_time"}
 _BOXED_TAGS |= {"location", "location-eng", "comment-eng"}
@@ -36,8 +42,10 @@ _BOXED_TAGS |= {"location", "location-eng", "comment-eng"}
 class VideoWriter:
     """Tracks are added at the first picture, which gives the size. No sound may come before it."""
 
-    def __init__(self, container: Any, rate: Fraction, time_base: Fraction, source: VideoReader | None) -> None:
-        self.pictures = 0
+    def __init__(
+        self, container: Any, rate: Fraction, time_base: Fraction, source: VideoReader | None, encoding: Encoding
+    ) -> None:
+        self.pictures, self._encoding = 0, encoding
         self.left_out: list[str] = []  # what the finished file turns out to lack
         self._container, self._rate, self._time_base, self._source = container, rate, time_base, source
         self._video: Any = None
@@ -80,18 +88,28 @@ class VideoWriter:
         return notes + [f"the result lacks its {thing}; keep the original" for thing in self.left_out]
 
     def _start(self, picture: Picture, width: int, height: int) -> None:
-        source = self._source
+        source, codec = self._source, self._encoding.codec
+        library, name, profile = _CODECS[codec]
+        options = {"crf": f"{self._encoding.crf or USUAL_CRF[codec]:g}", "preset": "veryfast"}
+        if codec == "h265":
+            if min(width, height) < _LEAST_H265_SIDE:
+                raise RestoreError(f"H.265 cannot hold a frame of {width}x{height}. Use --codec h264.")
+            pools = f":pools={codec_threads()}" if codec_threads() else ""
+            options["x265-params"] = f"log-level=none:bframes=0:open-gop=0{pools}"
         # PyAV can give a track a projection only by copying another track, which must be of the same codec.
-        if source and PROJECTION in source.extras and source.stream.codec_context.name == "h264":
+        if source and PROJECTION in source.extras and source.stream.codec_context.name == name:
             self._video = self._container.add_stream_from_template(source.stream)
             encoder = self._video.codec_context
-            encoder.options = {**_X264_OPTIONS, "profile": "high", "level": "-1", "flags": "+global_header"}
+            encoder.options = {**options, "profile": profile, "level": "-1", "flags": "+global_header"}
             encoder.extradata, encoder.bit_rate, encoder.framerate = None, 0, self._rate
         else:
-            self._video = self._container.add_stream("libx264", rate=self._rate, options=_X264_OPTIONS)
+            self._video = self._container.add_stream(library, rate=self._rate, options=options)
             encoder = self._video.codec_context
         self._video.time_base = encoder.time_base = self._time_base
         encoder.width, encoder.height, encoder.pix_fmt, encoder.thread_type = width, height, "yuv420p", "AUTO"
+        encoder.thread_count = codec_threads()
+        if codec == "h265" and self._container.format.name != "matroska":
+            encoder.codec_tag = "hvc1"  # Apple's players take no other.
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
         encoder.color_range = ColorRange.MPEG
         # With reordered frames, MP4 gets the length of a variable-rate video wrong.
@@ -103,8 +121,8 @@ class VideoWriter:
         self._container.start_encoding()
 
     def _carry_over(self, source: VideoReader) -> None:
-        self._container.metadata.update(_tags(source))
-        self._container.set_chapters(_chapters(source))
+        self._container.metadata.update(tags_for(source))
+        self._container.set_chapters(chapters_for(source))
         encoder, decoder = self._video.codec_context, source.stream.codec_context
         if aspect := source.stream.sample_aspect_ratio or decoder.sample_aspect_ratio:
             encoder.sample_aspect_ratio = aspect
@@ -124,14 +142,12 @@ class VideoWriter:
             added.metadata.update({key: text for key, text in tags_of(track).items() if key in ("language", "title")})
 
     def _write_picture(self, picture: Picture) -> None:
-        rgb = picture.rgb
-        self._sizes[f"{rgb.shape[1]}x{rgb.shape[0]}"] = None
-        if rgb.shape[0] % 2 or rgb.shape[1] % 2:
-            rgb = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+        self._sizes["{1}x{0}".format(*picture.pixels.shape)] = None
+        frame = _as_frame(picture.pixels)
         if not self.pictures:
-            self._start(picture, rgb.shape[1], rgb.shape[0])
+            self._start(picture, frame.width, frame.height)
         frame = self._reformatter.reformat(
-            av.VideoFrame.from_numpy_buffer(rgb, format="rgb24"),
+            frame,
             self._video.codec_context.width,
             self._video.codec_context.height,
             "yuv420p",
@@ -189,19 +205,20 @@ def create_video(
     source: VideoReader | None = None,
     origin: Origin | None = None,
     only_over: Snapshot | None = None,
+    encoding: Encoding = USUAL_ENCODING,
 ) -> Iterator[VideoWriter]:
     """Yield a writer whose file appears at ``path`` only once it is whole. It takes the source's tags and sound."""
     kind = VIDEO_OUTPUTS[path.suffix.lower()]
-    keys = "+use_metadata_tags" if source and {key.lower() for key in _tags(source)} - _BOXED_TAGS else ""
+    keys = "+use_metadata_tags" if source and {key.lower() for key in tags_for(source)} - _BOXED_TAGS else ""
     # FFmpeg counts the boxes of a projection as unofficial.
     options = {} if kind == "matroska" else {"movflags": f"+faststart{keys}", "strict": "unofficial"}
     with atomic_path(path, only_over) as temporary:
         container = av.open(str(temporary.absolute()), "w", format=kind, container_options=options)
         try:
-            writer = VideoWriter(container, rate, time_base, source)
+            writer = VideoWriter(container, rate, time_base, source, encoding)
             yield writer
             writer.finish()
-            writer.left_out = _left_out(source, temporary) if source else []
+            writer.left_out = left_out(source, temporary) if source else []
         except av.FFmpegError as error:
             if isinstance(error, OSError):
                 raise
@@ -215,29 +232,16 @@ def create_video(
             _append(temporary, kind, origin.text().encode())
 
 
-def _tags(source: VideoReader) -> dict[str, str]:
-    return {key: value for key, value in tags_of(source.container).items() if value and key.lower() not in _FILE_TAGS}
-
-
-def _chapters(source: VideoReader) -> list[dict[str, Any]]:
-    chapters = [chapter for chapter in source.container.chapters() if chapter["time_base"]]
-    for chapter in chapters:
-        shift = round(source.start / chapter["time_base"])
-        chapter["start"], chapter["end"] = (max(chapter[edge] - shift, 0) for edge in ("start", "end"))
-    return chapters
-
-
-def _left_out(source: VideoReader, written: Path) -> list[str]:
-    """Found by reading the result back, since a muxer drops what it has no place for without a word."""
-    with open_input(str(written.absolute())) as result:
-        kept = {key.lower() for key in result.metadata}
-        tags = [key for key in _tags(source) if key.lower() not in kept]
-        lost = [f"tags {', '.join(tags)}"] if tags else []
-        if len(result.chapters()) < len(source.container.chapters()):
-            lost.append("chapters")
-        if source.extras:
-            lost += sorted(source.extras - extras_of(next(result.decode(video=0))))
-    return lost
+def _as_frame(pixels: Pixels) -> Any:
+    """With even sides, and tagged, so that FFmpeg converts it only if its coding is not the output's."""
+    if isinstance(pixels, Planes):
+        frame, _ = for_encoder(pixels)
+        frame.colorspace = _MATRIX_TAGS[pixels.shares]
+        frame.color_range = ColorRange.JPEG if pixels.full_range else ColorRange.MPEG
+        return frame
+    if pixels.shape[0] % 2 or pixels.shape[1] % 2:
+        pixels = cv2.copyMakeBorder(pixels, 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2, cv2.BORDER_REPLICATE)
+    return av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
 
 
 def _append(path: Path, kind: str, text: bytes) -> None:
