@@ -43,7 +43,9 @@ def restore_dataset(
     with closing(Restorer(model, backend, strength, clarity, mask)) as restorer:
         # "auto" would mean another model on a robot with a GPU than on a laptop without.
         setting = Setting(restorer.model_name if model == "auto" else model, restorer.look)
-        write_restored_copy(dataset, dataset.splits, output, restorer, with_raw, lambda path: setting.write(path, mask))
+        write_restored_copy(
+            dataset, dataset.splits, output, restorer, mask, with_raw, lambda path: setting.write(path, mask)
+        )
     say(f"Train with data={output / 'data.yaml'}\nThen feed it with: {launch_command(output / PARAMETERS)}")
 
 

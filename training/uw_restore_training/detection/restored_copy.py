@@ -9,9 +9,11 @@ import yaml
 
 from uw_restore_core.atomic import atomic_folder
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array
-from uw_restore_tools.batches.run import Batch, Job
-from uw_restore_tools.photos.restore import restore_photos
+from uw_restore_core.restorer import Restorer
+from uw_restore_tools.batches.execution import run_batch
+from uw_restore_tools.batches.job import Job, Running
+from uw_restore_tools.batches.reruns import Outputs
+from uw_restore_tools.photos.restore import PhotoTask, with_neighbours
 from uw_restore_training.detection.dataset import Dataset, label_path
 from uw_restore_training.detection.setting import PARAMETERS
 
@@ -22,7 +24,8 @@ def write_restored_copy(
     dataset: Dataset,
     splits: list[str],
     output: Path,
-    restore: Callable[[Array], Array],
+    restorer: Restorer,
+    mask: Path | None,
     with_raw: bool,
     write_parameters: Callable[[Path], None],
 ) -> None:
@@ -48,10 +51,8 @@ def write_restored_copy(
                 if mixed:
                     copy_example(source, folder / "images" / split / "raw" / name)
 
-        batch = Batch(jobs)
-        with batch.running():
-            restore_photos(jobs, restore, batch, compare=False)
-        if batch.exit_status:
+        outputs = Outputs(with_neighbours(jobs), overwrite=False, skip_existing=False)
+        if run_batch(PhotoTask(), outputs, lambda _: {}, restorer, mask, Running()):
             raise RestoreError(f"Some images of {dataset.path} failed, so no copy was written. Mend or remove them.")
         settings = {split: f"images/{split}" for split in splits} | {"names": dataset.names}
         settings |= {key: dataset.settings[key] for key in _KEPT_SETTINGS if key in dataset.settings}
