@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from uw_restore_core import Look, RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
 from uw_restore_training.detection.commands import compare_detector, restore_dataset
-from uw_restore_training.detection.comparison import summarise
+from uw_restore_training.detection.comparison import check_classes, summarise
 from uw_restore_training.detection.dataset import label_path, read_dataset
 from uw_restore_training.detection.detector import Detector, import_ultralytics
 from uw_restore_training.detection.picture import LOST, WON, draw_changes
@@ -23,6 +23,7 @@ from uw_restore_training.detection.scoring import IOU_THRESHOLDS, Scorer, match
 from uw_restore_training.detection.setting import RAW, Setting, candidates
 
 BOX = np.array([[0, 0.25, 0.25, 0.75, 0.75]])
+STILL_DEFAULTS = Look().in_effect(locked=False, still=True)
 HIT, MISS = match(BOX, np.array([[*BOX[0], 0.9]])), match(BOX, np.empty((0, 6)))
 
 
@@ -99,8 +100,8 @@ def test_the_parameter_file_of_a_restored_set_makes_its_very_images(data, tmp_pa
     Image.fromarray(np.tile(np.repeat(np.uint8([0, 255]), [16, 48]), (64, 1))).save(mask)
     settings = ["--model", "auto", "--strength", 0.8, "--clarity", 1, "--mask", mask]
     parameters = deployed_by(run(restore_dataset, data, tmp_path / "my $set", *settings))
-    others = {"denoise": 0.0, "desnow": 0.0, "cleaner": "auto", "borders": True}
-    assert parameters == {"model": "retinex", "strength": 0.8, "clarity": 1.0, "mask": str(mask), **others}
+    usual = Restorer("auto", "onnxruntime").model_name
+    assert parameters == STILL_DEFAULTS | {"model": usual, "strength": 0.8, "clarity": 1.0, "mask": str(mask)}
     assert isinstance(parameters["clarity"], float)  # ROS refuses an integer.
     restored = Restorer(**parameters)(np.asarray(Image.open(data.parent / "images/val/1.png")))
     assert np.array_equal(Image.open(tmp_path / "my $set/images/val/1.png"), restored)
@@ -122,7 +123,9 @@ def test_a_gain_from_clarity_is_recommended_but_is_no_recommended_strength():
 def test_restore_dataset_leaves_no_partial_set_and_replaces_nothing(data, tmp_path):
     with pytest.raises(RestoreError, match="exists already"):
         run(restore_dataset, data, data.parent)
-    (data.parent / "images/val/1.png").write_bytes(b"")
+    with pytest.raises(RestoreError, match="among the data set's images"):
+        run(restore_dataset, data, data.parent / "images/val/out")
+    os.truncate(data.parent / "images/val/1.png", 200)
     with pytest.raises(RestoreError, match="no copy was written"):
         run(restore_dataset, data, tmp_path / "out")
     assert os.listdir(tmp_path) == ["set"]
@@ -136,13 +139,93 @@ def test_restore_dataset_leaves_no_partial_set_and_replaces_nothing(data, tmp_pa
         "path: images\nval: [val]\nnames: {'0': urchin}\n",
         "val: images\\val\nnames: [urchin]\n",
         "val: list.txt\nnames: [urchin]\n",
+        "path: None\nval: images/val\ntest: None\nnames: [urchin]\n",
+        "# gr\udcfcn \x1a\nvalidation: images/val\nnames: [urchin]\n",
+        "path: /content/set\nval: images/val\nnames: [urchin]\n",
     ],
 )
 def test_data_files_as_people_and_tools_write_them(data, text):
     expected = read_dataset(data).images("val")
     (data.parent / "list.txt").write_text("./images/val/0.png\r\n./images/val/1.png\n\nimages/val/2.png")
-    data.write_text(text, encoding="utf-8")
+    data.write_text(text, encoding="utf-8", errors="surrogateescape")
     assert (read_dataset(data).images("val"), read_dataset(data).names) == (expected, {0: "urchin"})
+
+
+@pytest.mark.parametrize("start", ["..", ".", "urchins-1", "/content/urchins-1", "C:\\Users\\me\\urchins-1"])
+@pytest.mark.parametrize("test_folder", ["", "test/images"])
+def test_a_roboflow_export_without_test_images_is_restored(tmp_path, caplog, start, test_folder):
+    export = tmp_path / "renamed"
+    for folder in ("train/images", "train/labels", "valid/images", "valid/labels", test_folder):
+        (export / folder).mkdir(parents=True, exist_ok=True)
+    for split in ("train", "valid"):
+        Image.fromarray(render_scene(64, 64)).save(export / split / "images/a_jpg.rf.01.jpg")
+        (export / split / "labels/a_jpg.rf.01.txt").write_text("0 0.5 0.5 0.5 0.5")
+    entries = f"train: {start}/train/images\nval: {start}/valid/images\ntest: {start}/test/images\n"
+    (export / "data.yaml").write_text(entries + "nc: 1\nnames: ['urchin']\nroboflow:\n  license: CC BY 4.0\n")
+    run(restore_dataset, export, tmp_path / "out")
+    copy = read_dataset(tmp_path / "out")
+    assert copy.splits == ["train", "val"] and "'test' split" in caplog.text
+    assert [boxes.tolist() for split in copy.splits for boxes in copy.labelled(split).values()] == [BOX.tolist()] * 2
+    assert copy.settings["roboflow"] == {"license": "CC BY 4.0"}
+
+
+def test_a_missing_split_that_training_needs_is_refused(data, tmp_path):
+    data.write_text("train: images/train\nval: ../valid/images\nnames: [urchin]\n")
+    with pytest.raises(RestoreError, match="valid/images, which does not exist"):
+        run(restore_dataset, data, tmp_path / "out")
+
+
+@pytest.mark.parametrize("count", ["2", "'2'", "2.0"])
+def test_classes_may_be_counted_rather_than_named(data, count):
+    data.write_text(f"val: images/val\nnc: {count}\n")
+    assert read_dataset(data).names == {0: "class_0", 1: "class_1"}
+    check_classes(read_dataset(data), {0: "urchin", 1: "scallop"})
+    with pytest.raises(RestoreError, match="are not those of"):
+        check_classes(read_dataset(data), {0: "person", 1: "bicycle", 2: "car"})
+
+
+@pytest.mark.parametrize(
+    "text", ["path: set\nval: images/val", "path: stored\nval: images/val", "val: from_here.txt", "val: link"]
+)
+def test_images_and_labels_are_found_where_ultralytics_finds_them(ultralytics, data, tmp_path, monkeypatch, text):
+    from ultralytics.data import utils
+
+    monkeypatch.chdir(tmp_path)
+    for folder in ("datasets", "configs"):
+        (tmp_path / folder).mkdir()
+    for module in (utils, ultralytics.utils):
+        monkeypatch.setattr(module, "DATASETS_DIR", tmp_path / "datasets")
+    (tmp_path / "datasets/stored").symlink_to(data.parent)
+    (tmp_path / "configs/link").symlink_to(data.parent / "images/val")
+    (tmp_path / "configs/from_here.txt").write_text("".join(f"set/images/val/{index}.png\n" for index in range(3)))
+    (tmp_path / "configs/own.yml").write_text(f"{text}\ntrain:\nnames: [urchin]")
+    assert os.path.exists(utils.check_det_dataset("configs/own.yml", autodownload=False)["val"])
+    labelled = read_dataset(tmp_path / "configs").labelled("val")
+    assert list(labelled) == read_dataset(data).images("val")
+    assert list(map(len, labelled.values())) == [1, 1, 0]
+
+
+def test_what_ultralytics_leaves_out_is_left_out_and_named(data, caplog):
+    (data.parent / "images/val/empty.jpg").touch()
+    (data.parent / "labels/val/1.txt").write_text("0 32 32 16 16")
+    (data.parent / "list.txt").write_text("# Tuesday\n./images/train/0.png\n./images/train/deleted.png\n")
+    data.write_text("val: [images/val, list.txt]\nnames: [urchin]\n")
+    found = [image.relative_to(data.parent / "images").as_posix() for image in read_dataset(data).labelled("val")]
+    assert found == ["val/0.png", "val/2.png", "train/0.png"]
+    assert all(name in caplog.text for name in ("empty.jpg", "1.txt, line 1", "deleted.png"))
+
+
+def test_a_format_that_cannot_be_written_becomes_png_and_keeps_its_label(data, tmp_path):
+    Image.fromarray(render_scene(64, 64)).save(data.parent / "images/val/0.jp2")
+    run(restore_dataset, data, tmp_path / "out")
+    assert np.array_equal(read_dataset(tmp_path / "out").labelled("val")[tmp_path / "out/images/val/0.jp2.png"], BOX)
+
+
+@pytest.mark.parametrize(("shape", "points"), [("[2, 2]", " .1 .1 .9 .9"), ("[1, 3]", " .1 .1 2")])
+def test_a_pose_label_counts_as_its_box(data, shape, points):
+    data.write_text(f"val: images/val\nnames: [urchin]\nkpt_shape: {shape}\n")
+    (data.parent / "labels/val/0.txt").write_text("0 .5 .5 .5 .5" + points)
+    assert np.array_equal(read_dataset(data).boxes(data.parent / "images/val/0.png"), BOX)
 
 
 @pytest.mark.parametrize("text", ["\ufeff0.0\t.5 .5 .5 .5 \r\n\r\n", "0 .25 .25 .75 .3 .5 .75", "0 .5 .5 .5 .5\n" * 2])
@@ -192,6 +275,12 @@ def test_a_resample_scores_like_the_repeated_images():
     images, weights = noisy_detections(7), np.array([0, 3, 1, 0, 2, 1, 0, 0, 1, 2, 1, 1])
     repeated = [image for image, count in zip(images, weights, strict=True) for _ in range(count)]
     assert Scorer(images).score(weights) == pytest.approx(Scorer(repeated).score(), abs=2e-3)
+
+
+def test_resampling_scenes_is_not_fooled_by_repeated_frames():
+    scorer = Scorer([HIT] * 60 + [MISS] * 60)
+    by_image, by_scene = (scorer.bootstrap(200, scenes)[:, 0].std() for scenes in (None, sorted("abcdef" * 20)))
+    assert (by_image, by_scene) == pytest.approx([0.5 / 120**0.5, 0.5 / 6**0.5], rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -246,7 +335,8 @@ def write_onnx_detector(path, threshold, sign):
     return path
 
 
-def test_compare_detector_sees_what_restoration_changes(ultralytics, data, tmp_path):
+def test_compare_detector_sees_what_restoration_changes(ultralytics, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("uw_restore_training.detection.commands._RESAMPLES", 100)
     scene = render_scene(64, 64)
     for index in range(20):
         Image.fromarray(scene).save(data.parent / f"images/val/{index}.png")
@@ -260,18 +350,18 @@ def test_compare_detector_sees_what_restoration_changes(ultralytics, data, tmp_p
     assert [(row["strength"], row["boxes_won"]) for row in report["results"]] == [(0, 0), (0.4, 0), (1, 20)]
     assert [row["mAP50-95"]["value"] for row in report["results"]] == pytest.approx([0, 0, 0.995])
     assert "Restore at strength 1" in text
-    others = {"denoise": 0.0, "desnow": 0.0, "cleaner": "auto", "borders": True}
-    assert deployed_by(text) == {"model": "retinex", "strength": 1.0, "clarity": 0.0, "mask": "", **others}
+    assert deployed_by(text) == STILL_DEFAULTS | {"model": "retinex", "strength": 1.0, "clarity": 0.0, "mask": ""}
     assert Image.open(tmp_path / "out/boxes.png").width == 1120
     assert contents(data.parent) == before
     with pytest.raises(RestoreError, match="--overwrite"):
         run(compare_detector, detector, data, "--output", tmp_path / "out")
 
+    monkeypatch.setattr("uw_restore_core.backends.model.SHIPPED_MODELS", ("retinex", "open"))  # AIM-Net is slow.
     blind = write_onnx_detector(tmp_path / "blind.onnx", 2, 1)
     again = ["--output", tmp_path / "out", "--overwrite", "--model", "auto", "--strength", 1, "--clarity", 0]
     assert "ros2 launch" not in run(compare_detector, blind, data, *again)
     report = json.loads((tmp_path / "out/comparison.json").read_text())
-    assert [row["model"] for row in report["settings"]] == ["", "retinex", "aimnet", "open"]
+    assert sorted(row["model"] for row in report["settings"]) == ["", "open", "retinex"]
     assert not (tmp_path / "out/detector_feed.yaml").exists()
 
 

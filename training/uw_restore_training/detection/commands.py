@@ -43,9 +43,7 @@ def restore_dataset(
     with closing(Restorer(model, backend, strength, clarity, mask)) as restorer:
         # "auto" would mean another model on a robot with a GPU than on a laptop without.
         setting = Setting(restorer.model_name if model == "auto" else model, restorer.look)
-        write_restored_copy(
-            dataset, dataset.splits, output, restorer, mask, with_raw, lambda path: setting.write(path, mask)
-        )
+        write_restored_copy(dataset, output, restorer, mask, with_raw, lambda path: setting.write(path, mask))
     say(f"Train with data={output / 'data.yaml'}\nThen feed it with: {launch_command(output / PARAMETERS)}")
 
 
@@ -89,7 +87,7 @@ def compare_detector(
     ):
         raise RestoreError(f"{output} is taken. Name another --output folder, or pass --overwrite to replace a report.")
     dataset = read_dataset(data)
-    images = dataset.images(split)
+    labelled = dataset.labelled(split)
     detect = Detector(detector, image_size, device)
     check_classes(dataset, detect.names)
 
@@ -100,13 +98,13 @@ def compare_detector(
             if name not in restorers:
                 restorers[name] = opened.enter_context(closing(Restorer(name, backend, mask=mask)))
         settings = candidates(list(restorers), strengths, clarities)
-        matches = detect_all(detect, dataset, split, restorers, settings)
+        matches = detect_all(detect, labelled, restorers, settings)
         summary = summarise(matches, dataset.names, _RESAMPLES)
         best = summary["recommended_setting"]
         shown = next((each for each in settings if each.in_report() == best), None)
         shown = shown or Setting(settings[0].model, Look(max(strengths)))
         restore = partial(shown.apply, restorers[shown.model])
-        picture = draw_changes(images, matches[RAW], matches[shown], restore, str(shown))
+        picture = draw_changes(list(labelled), matches[RAW], matches[shown], restore, str(shown))
     write_photo(Photo(picture), output / _PICTURE)
     subject = {"detector": str(detector), "data": str(data), "split": split, "model": first.model_name}
     with atomic_path(output / _REPORT) as temporary:

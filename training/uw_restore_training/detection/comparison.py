@@ -1,6 +1,7 @@
 """One detector on raw frames and with several settings, and what to conclude."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -22,7 +23,7 @@ _FEWEST_IMAGES = 20
 def check_classes(dataset: Dataset, detector_names: Mapping[int, str]) -> None:
     """Labels are matched by number, so a detector with other classes would score nonsense."""
     theirs, ours = ({key: name.casefold() for key, name in names.items()} for names in (detector_names, dataset.names))
-    if not ours.items() <= theirs.items():
+    if not (ours.items() <= theirs.items() if dataset.settings.get("names") else ours.keys() == theirs.keys()):
         raise RestoreError(
             f"The detector's classes ({', '.join(list(detector_names.values())[:8])}) are not those of {dataset.path} "
             f"({', '.join(list(dataset.names.values())[:8])}). Use the names and order that it was trained with."
@@ -31,19 +32,14 @@ def check_classes(dataset: Dataset, detector_names: Mapping[int, str]) -> None:
 
 def detect_all(
     detect: Callable[[Array], Array],
-    dataset: Dataset,
-    split: str,
+    labelled: Mapping[Path, Array],
     restorers: Mapping[str, Restorer],
     settings: Sequence[Setting],
 ) -> dict[Setting, list[Matches]]:
-    """Per setting, ``RAW`` first, the matches of each of the split's images."""
-    images = dataset.images(split)
-    truths = [dataset.boxes(image) for image in images]
-    if not any(len(truth) for truth in truths):
-        raise RestoreError(f"The '{split}' images of {dataset.path} have no boxes. Put labels/ beside images/.")
+    """Per setting, ``RAW`` first, the matches of each image."""
     matches: dict[Setting, list[Matches]] = {setting: [] for setting in (RAW, *settings)}
     console = Console(stderr=True)
-    examples = list(zip(images, truths, strict=True))
+    examples = list(labelled.items())
     for image, truth in track(examples, "Detecting", console=console, transient=True, disable=not console.is_terminal):
         (rgb,) = iter_frames(image)
         for setting, results in matches.items():

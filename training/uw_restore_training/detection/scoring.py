@@ -1,4 +1,4 @@
-"""mAP as Ultralytics defines it, with bootstrap intervals over images."""
+"""mAP as Ultralytics defines it, with bootstrap intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -80,10 +80,14 @@ class Scorer:
         table = np.array(list(self.per_class(weights).values()))
         return np.array([table[:, 0].mean(), table.mean()]) if table.size else np.full(2, np.nan)
 
-    def bootstrap(self, resamples: int) -> Array:
-        """``resamples`` x 2 scores. The seed is fixed, so conditions see the same draws and can be subtracted."""
-        draws = np.random.default_rng(0).multinomial(self.images, np.full(self.images, 1 / self.images), resamples)
-        return np.array([self.score(weights) for weights in draws])
+    def bootstrap(self, resamples: int, scenes: Sequence[str] | None = None) -> Array:
+        """``resamples`` x 2 scores, drawing images or else whole scenes, given each image's.
+
+        The seed is fixed, so conditions see the same draws and can be subtracted.
+        """
+        names, owners = np.unique(scenes or range(self.images), return_inverse=True)
+        draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), resamples)
+        return np.array([self.score(weights[owners]) for weights in draws])
 
 
 def interval(samples: Array, level: float = 0.95) -> list[float]:
