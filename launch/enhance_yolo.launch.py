@@ -1,4 +1,4 @@
-"""Restore one camera and detect objects in it with yolo_ros. Takes enhance.launch.py's arguments too."""
+"""Feed one camera to yolo_ros, with config/detector.yaml by default. Takes enhance.launch.py's arguments too."""
 
 from pathlib import Path
 
@@ -13,6 +13,11 @@ DETECTOR_ARGUMENTS = {
     "device": ("cuda:0", "Where the detector runs: cuda:0 or cpu"),
     "threshold": ("0.5", "The least confidence reported"),
 }
+# What describes the camera or the computer. The rest would give the pilot the detector's picture.
+SHARED_WITH_PILOT = (
+    *("image_transport", "input_reliability", "colour_matrix", "colour_range", "mask", "borders"),
+    *("backend", "use_sim_time"),
+)
 
 
 def launch_file(package: str, name: str) -> PythonLaunchDescriptionSource:
@@ -21,7 +26,7 @@ def launch_file(package: str, name: str) -> PythonLaunchDescriptionSource:
 
 def detector(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
-    if len(given.get("image", "").replace(",", " ").split()) > 1:
+    if len(given.get("image", "").replace(",", " ").replace("+", " ").split()) > 1:
         raise ValueError(f"image is '{given['image']}', but one detector reads one camera; give a single topic.")
     try:
         source = launch_file("yolo_bringup", "yolo.launch.py")
@@ -40,6 +45,21 @@ def detector(context: LaunchContext) -> list[Action]:
     ]
 
 
+def pilot(context: LaunchContext) -> list[Action]:
+    """A second enhance node, in the namespace `pilot`."""
+    given = context.launch_configurations
+    if not given["pilot_params_file"]:
+        return []
+    namespace, image = given.get("ros_namespace", "").rstrip("/"), given.get("image", "image").strip()
+    arguments = {name: given[name] for name in SHARED_WITH_PILOT if name in given} | {
+        "ros_namespace": f"{namespace}/pilot",
+        "image": image if image.startswith("/") else f"{namespace}/{image}",
+        "params_file": given["pilot_params_file"],
+    }
+    include = IncludeLaunchDescription(launch_file("uw_restore", "enhance.launch.py"))
+    return [GroupAction([include], forwarding=False, launch_configurations=arguments)]
+
+
 def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
@@ -47,7 +67,14 @@ def generate_launch_description() -> LaunchDescription:
                 DeclareLaunchArgument(f"yolo_{name}", default_value=default, description=description)
                 for name, (default, description) in DETECTOR_ARGUMENTS.items()
             ),
+            DeclareLaunchArgument("params_file", default_value="detector", description="What the detector is fed"),
+            DeclareLaunchArgument(
+                "pilot_params_file",
+                default_value="",
+                description="A parameter file, or pilot: also publish that picture, on pilot/restored/image",
+            ),
             OpaqueFunction(function=detector),
+            OpaqueFunction(function=pilot),
             IncludeLaunchDescription(launch_file("uw_restore", "enhance.launch.py")),
         ]
     )
