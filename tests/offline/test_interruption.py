@@ -1,6 +1,7 @@
 """A run that is stopped, killed or out of space leaves nothing that looks complete."""
 
 import errno
+import os
 import resource
 import signal
 import subprocess
@@ -19,6 +20,8 @@ from rosbags.typesys import Stores, get_typestore
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
 from uw_restore_tools.videos.reader import Picture
 from uw_restore_tools.videos.writer import create_video
+
+from .tasks import wait_until
 
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 COMMANDS = {"mcap": ("bag", "out"), "sqlite3": ("bag", "out"), "video.mp4": ("enhance", "out.mp4")}
@@ -52,6 +55,10 @@ def start(long_inputs, name, folder, **options):
     )
 
 
+def is_claim(path):
+    return path.name.startswith(".partial-run-")
+
+
 def as_at_a_terminal():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs inherit it ignored.
 
@@ -67,17 +74,40 @@ def as_at_a_terminal():
 )
 def test_a_kill_in_mid_write(long_inputs, tmp_path, name, stop):
     with start(long_inputs, name, tmp_path, preexec_fn=as_at_a_terminal) as process:
-        while not any(path.is_file() and path.stat().st_size for path in tmp_path.rglob("*")):
+        while not any(path.is_file() and path.stat().st_size and not is_claim(path) for path in tmp_path.rglob("*")):
             assert process.poll() is None, process.stdout.read()
             time.sleep(0.01)
         process.send_signal(stop)
         text = process.communicate()[0]
     left = [path.name for path in tmp_path.iterdir()]
     if stop == signal.SIGKILL:
-        assert len(left) == 1 and left[0].startswith(".partial-")
+        assert left and all(name.startswith(".partial-") for name in left)
     else:
         assert (process.returncode, left) == (130, [])
         assert "Stopped early" in text and "Traceback" not in text
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_no_worker_outlives_its_run(long_inputs, tmp_path, stop):
+    (tmp_path / "in").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        (tmp_path / "in" / name).symlink_to(long_inputs / "video.mp4")
+    arguments = ["enhance", "in", "out", "--jobs=2", "--report=run.html", "--backend=onnxruntime", "--model=retinex"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "uw_restore_tools", *arguments],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=as_at_a_terminal,
+        start_new_session=True,
+    ) as process:
+        wait_until(lambda: len(list(tmp_path.glob("out/.partial-*.mp4"))) == 2)
+        (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)  # A terminal signals the whole group.
+        text = process.communicate()[0]  # It ends once the workers have closed their share of the pipe.
+    assert os.listdir(tmp_path / "out") == [] and "Traceback" not in text and text.count("non-commercial") == 1
+    if stop == signal.SIGINT:
+        assert process.returncode == 130 and "Not finished (2)" in (tmp_path / "run.html").read_text()
 
 
 @pytest.mark.parametrize("name", COMMANDS)

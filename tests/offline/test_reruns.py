@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from uw_restore_core import Restorer, __version__
+from uw_restore_core import Lock, Restorer, __version__
 from uw_restore_core.backends.model import model_path
-from uw_restore_tools.batches.origin import MARK, read_origin
+from uw_restore_tools.batches.origin import MARK, file_digest, read_origin
 from uw_restore_tools.batches.reruns import picture_settings
 
 from .make_bags import ROS1, cut, dive, originals, parsed, storage_file, write_ros1, write_ros2, write_split
 from .make_photos import SCENE, load, save
-from .make_videos import make_video
+from .make_videos import decode, make_video
 
 MEDIA = ["a.jpg", "a.png", "a.tif", "a.webp", "a.bmp", "a.mp4", "a.mov", "a.mkv"]
 BAGS = ["folder", "a.mcap", "a.db3", "a.bag"]
@@ -235,6 +235,14 @@ def test_a_mask_and_clarity_reach_the_photos_and_count_by_their_contents(cli, lo
     assert "another --mask" in cli("enhance", "in", "out", *options, status=1)
 
 
+def test_a_new_lock_is_fitted_to_videos_where_there_are_no_photos(cli):
+    source = make_media(Path("in/a.mp4"))
+    cli("enhance", "in", "out", "--lock", "site.json")
+    raw, restored = (decode(path)[0][0] for path in (source, "out/a.mp4"))
+    expected = Restorer("retinex", "onnxruntime").apply_lock(raw, Lock.read("site.json"))
+    assert np.abs(restored.astype(int) - expected).mean() < np.abs(raw.astype(int) - expected).mean() / 3
+
+
 def test_a_mask_and_clarity_reach_a_bag(cli):
     source, mask = make_bag(Path("in/a"), frames=1), mask_with_black(12, size=(48, 64))
     cli("bag", source, "masked", "--mask", mask)
@@ -297,6 +305,45 @@ def test_a_setting_that_a_record_lacks_had_its_default(cli):
     Path("out/a.bmp").write_bytes(picture + (MARK + json.dumps(record)).encode())
     assert "1 skipped" in cli("enhance", "in", "out")
     assert "another --clarity" in cli("enhance", "in", "out", "--clarity", 0.5, status=1)
+
+
+def test_a_record_carries_the_terms_of_the_model_or_of_the_lock(cli):
+    cli("enhance", make_media(Path("in/a.png")), "free.png")
+    cli("enhance", "in/a.png", "locked.png", "--lock", "new.json")
+    Path("old.json").write_text('{"format_version": 1, "matrix": [[2, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0]]}')
+    cli("enhance", "in/a.png", "old.png", "--lock", "old.json")
+    free, locked, old = (read_origin(Path(f"{name}.png")).settings for name in ("free", "locked", "old"))
+    assert free["model_terms"] == locked["lock_terms"] == "non-commercial" and locked["lock_model"] == "retinex"
+    assert (old["lock_model"], old["lock_terms"]) == ("", "unknown") and "model_terms" not in old
+
+
+@pytest.mark.parametrize(
+    ("made_with", "step"),
+    [
+        ({"model": file_digest(model_path("open")), "model_name": "open"}, "pass --model open."),
+        ({"model": "0" * 16, "model_name": "open"}, "from uw_restore_core/models/open.onnx in the release"),
+        ({"model": "0" * 16, "model_name": "ours.onnx"}, "give --model the ours.onnx"),
+        ({"strength": 0.0, "borders": False}, "pass --strength 0.0, and pass --no-borders."),
+    ],
+)
+def test_a_half_finished_survey_is_refused_with_the_step_that_finishes_it(cli, made_with, step):
+    make_media(Path("in/a.bmp"))
+    cli("enhance", "in", "out")
+    picture, record = Path("out/a.bmp").read_bytes().split(MARK.encode())
+    record = json.loads(record)
+    record["settings"] |= made_with
+    Path("out/a.bmp").write_bytes(picture + (MARK + json.dumps(record)).encode())
+    text = cli("enhance", "in", "out", status=1)
+    assert step in text and "To redo it all" in text
+
+
+def test_naming_other_folders_makes_no_result_twice(cli, fingerprint):
+    make_media(Path("day1/a.png")), make_media(Path("day2/a.png"), shift=9), make_media(Path("day2/a.bmp"))
+    cli("enhance", "day1", "out")
+    assert "2 restored, 1 skipped" in cli("enhance", "day1", "day2", "out")
+    assert "3 restored" in cli("enhance", "day1", "day2", "out", "--overwrite")
+    assert set(fingerprint(Path("out"))) == {"a.png", "day2/a.png", "day2/a.bmp"}
+    assert "2 skipped" in cli("enhance", "day2", "out")
 
 
 def spoil(path, how):

@@ -174,20 +174,23 @@ def _has_grown(job: Job, source: Origin, earlier: Origin) -> bool:
     )
 
 
+def _is_result_of(job: Job, source: Origin, earlier: Origin) -> bool:
+    is_same_file = earlier.name == source.name or earlier.place == source.place
+    return is_same_file and (earlier.digest == source.digest or _has_grown(job, source, earlier))
+
+
 def _under_earlier_names(jobs: Sequence[Job], other_names: Callable[[Job], Iterable[Path]]) -> list[Job]:
     """Naming one more folder changes the names of the others' results, which must not then be made twice."""
     taken = {job.target for job in jobs}
     origin_of = functools.cache(read_origin)
 
     def earlier_name(job: Job) -> Path:
-        source = None
-        for name in () if job.target.exists() else other_names(job):
-            if name not in taken and os.path.exists(name) and (earlier := origin_of(name)):
-                source = source or Origin.of(job.source, {})
-                is_same_file = earlier.name == source.name or earlier.place == source.place
-                if is_same_file and (earlier.digest == source.digest or _has_grown(job, source, earlier)):
-                    taken.add(name)
-                    return name
+        names = [name for name in other_names(job) if name not in taken and os.path.exists(name)]
+        source = Origin.of(job.source, {}) if names else None
+        for name in [job.target, *names]:
+            if source and (earlier := origin_of(name)) and _is_result_of(job, source, earlier):
+                taken.add(name)
+                return name
         return job.target
 
     renamed = []

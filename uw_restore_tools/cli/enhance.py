@@ -68,8 +68,9 @@ def enhance(
     from uw_restore_tools.batches.planning import other_media_names, plan_media
     from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
     from uw_restore_tools.files.kinds import is_photo
+    from uw_restore_tools.footage import open_footage
     from uw_restore_tools.locks.grey_card import parse_box
-    from uw_restore_tools.locks.survey import refuse_new_lock, survey_lock
+    from uw_restore_tools.locks.survey import footage_lock, refuse_new_lock, survey_lock
     from uw_restore_tools.photos.restore import PhotoTask, with_neighbours
     from uw_restore_tools.videos.restore import VideoTask
 
@@ -87,7 +88,12 @@ def enhance(
     if lock and outputs.kept:
         refuse_new_lock(lock, output)
     with closing(Restorer(model, backend, mask=mask, max_height=max_height, **asdict(look))) as restorer:
-        locked = survey_lock(lock, survey, restorer, card) if lock else None
+        if lock and not survey and not card:
+            locked = footage_lock(
+                lock, [open_footage(job.source, [], colours, lambda _: None) for job in planned], restorer
+            )
+        else:
+            locked = survey_lock(lock, survey, restorer, card) if lock else None
         for_photos, for_videos = (
             picture_settings(restorer, mask, locked, still) | {"compare": compare} for still in (True, False)
         )

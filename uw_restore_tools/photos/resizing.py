@@ -18,6 +18,7 @@ _Tag = ExifTags.Base
 # For each tag, the axis that it follows.
 _SIZES = {_Tag.ImageWidth: 0, _Tag.ImageLength: 1, _Tag.ExifImageWidth: 0, _Tag.ExifImageHeight: 1}
 _DENSITIES = {_Tag.FocalPlaneXResolution: 0, _Tag.FocalPlaneYResolution: 1}
+_PLAIN_NUMBERS = {TiffTags.SHORT: "H", TiffTags.LONG: "I", TiffTags.FLOAT: "f", TiffTags.DOUBLE: "d"}
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, _RATIONAL_POLYNOMIALS = 33550, 33922, 34264, 34735, 50844
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2
 
@@ -50,13 +51,17 @@ def _scaled_exif(exif: bytes, size: Size, scale: Scale) -> bytes:
     try:
         for number, kind, at in list(_entries(stored, order, struct.unpack_from(f"{order}I", stored, 4)[0])):
             if number in _SIZES and kind in (TiffTags.SHORT, TiffTags.LONG):
-                struct.pack_into(order + "HI"[kind == TiffTags.LONG], stored, at, size[_SIZES[number]])
+                struct.pack_into(order + _PLAIN_NUMBERS[kind], stored, at, size[_SIZES[number]])
             elif number in _DENSITIES and kind == TiffTags.RATIONAL:
                 (at,) = struct.unpack_from(f"{order}I", stored, at)
                 pixels, length = struct.unpack_from(f"{order}II", stored, at)
                 room = 2**31 // max(pixels, length, 1) or 1
                 scaled = round(pixels * room * scale[_DENSITIES[number]]), length * room
                 struct.pack_into(f"{order}II", stored, at, *scaled)
+            elif number in _DENSITIES and kind in _PLAIN_NUMBERS:  # Against the standard, as Pillow writes them.
+                at = struct.unpack_from(f"{order}I", stored, at)[0] if kind == TiffTags.DOUBLE else at
+                (density,) = struct.unpack_from(form := order + _PLAIN_NUMBERS[kind], stored, at)
+                struct.pack_into(form, stored, at, type(density)(density * scale[_DENSITIES[number]]))
     except struct.error:
         raise RestoreError("Its EXIF is damaged, and cannot follow a new size. Leave out --max-height.") from None
     return exif[:start] + stored

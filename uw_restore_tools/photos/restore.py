@@ -18,6 +18,7 @@ from uw_restore_core.shrinking import shrunk
 from uw_restore_tools.batches.job import Job, Log
 from uw_restore_tools.batches.origin import Origin
 from uw_restore_tools.files.kinds import is_photo
+from uw_restore_tools.locks.turning import lock_for
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.reader import read_photo
 from uw_restore_tools.photos.resizing import with_pixels
@@ -58,7 +59,7 @@ class PhotoTask:
         origin = Origin.of(job.source, job.settings)
         photo = read_photo(job.source, partial(self._depth, job))
         with closing(restorer.stream(smoothing=0)) as stream:
-            stream.lock = self.lock
+            stream.lock = self.lock and lock_for(photo, self.lock)
             restored = with_pixels(photo, stream(photo.rgb))
             origin.left_alone = log.left_alone = int(stream.untouched)
         log.advance(1.0)

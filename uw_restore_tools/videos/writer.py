@@ -3,12 +3,14 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
 import cv2
+import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uw_restore_core.atomic import Snapshot, atomic_path
@@ -16,7 +18,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.media.ffmpeg import fraction, tags_of
 from uw_restore_core.media.pictures import for_encoder
 from uw_restore_core.operating_system import codec_threads
-from uw_restore_core.planes import BT601, BT709, BT2020, Pixels, Planes
+from uw_restore_core.planes import BT709, Pixels, Planes, colour_matrix
 from uw_restore_tools.batches.origin import Origin
 from uw_restore_tools.files.kinds import VIDEO_OUTPUTS
 from uw_restore_tools.videos.delivery import USUAL_CRF, USUAL_ENCODING, Encoding
@@ -24,7 +26,6 @@ from uw_restore_tools.videos.reader import PROJECTION, Picture, Sound, VideoRead
 from uw_restore_tools.videos.tags import chapters_for, left_out, tags_for
 
 _BT709, _UNSPECIFIED = 1, 2
-_MATRIX_TAGS = {BT601: 6, BT709: _BT709, BT2020: 9}
 # For each codec: its encoder, FFmpeg's name for it, and the profile that players take.
 _CODECS = {"h264": ("libx264", "h264", "high"), "h265": ("libx265", "hevc", "main")}
 _LEAST_H265_SIDE = 16
@@ -233,15 +234,35 @@ def create_video(
 
 
 def _as_frame(pixels: Pixels) -> Any:
-    """With even sides, and tagged, so that FFmpeg converts it only if its coding is not the output's."""
+    """With even sides."""
     if isinstance(pixels, Planes):
-        frame, _ = for_encoder(pixels)
-        frame.colorspace = _MATRIX_TAGS[pixels.shares]
-        frame.color_range = ColorRange.JPEG if pixels.full_range else ColorRange.MPEG
+        frame, _ = for_encoder(_in_bt709(pixels))
+        frame.colorspace, frame.color_range = _BT709, ColorRange.MPEG
         return frame
     if pixels.shape[0] % 2 or pixels.shape[1] % 2:
         pixels = cv2.copyMakeBorder(pixels, 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2, cv2.BORDER_REPLICATE)
     return av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
+
+
+def _in_bt709(planes: Planes) -> Planes:
+    """In limited range. FFmpeg would go through 8-bit RGB, which turns grey two levels towards cyan."""
+    if planes.shares == BT709 and not planes.full_range:
+        return planes
+    recoded = replace(planes.blank(), shares=BT709, full_range=False)
+    old, new = (each.coding[:, :3] @ colour_matrix(each.shares) for each in (planes, recoded))
+    matrix = new @ np.linalg.inv(old.astype(float))
+    offset = recoded.coding[:, 3] - matrix @ planes.coding[:, 3]
+
+    def from_chroma(row: int, depth: int) -> Any:
+        return cv2.addWeighted(planes.cb, matrix[row, 1], planes.cr, matrix[row, 2], offset[row], dtype=depth)
+
+    recoded.cb[:], recoded.cr[:] = from_chroma(1, cv2.CV_8U), from_chroma(2, cv2.CV_8U)  # Grey has no chroma in either.
+    if planes.shares == BT709:
+        cv2.convertScaleAbs(planes.luma, recoded.luma, matrix[0, 0], offset[0])
+    else:
+        shift = cv2.resize(from_chroma(0, cv2.CV_32F), planes.luma.shape[::-1])
+        cv2.addWeighted(planes.luma, matrix[0, 0], shift, 1, 0, recoded.luma, cv2.CV_8U)
+    return recoded
 
 
 def _append(path: Path, kind: str, text: bytes) -> None:
