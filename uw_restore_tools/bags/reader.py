@@ -1,6 +1,5 @@
 """A bag of any kind, as a folder or a bare file, behind one interface."""
 
-import re
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import replace
@@ -14,12 +13,11 @@ from uw_restore_tools.bags.mcap_file import McapFile
 from uw_restore_tools.bags.metadata import METADATA_NAME, SourceMetadata, humble_qos, read_metadata
 from uw_restore_tools.bags.records import ZSTD_MAGIC, DamageError, Index, Message, Record, StorageFile, Topic
 from uw_restore_tools.bags.ros1_file import ROS1_MAGIC, Ros1File
+from uw_restore_tools.bags.splits import are_one_recording, missing_between, split_of, unpacked_name
 from uw_restore_tools.bags.sqlite_file import SqliteFile
 from uw_restore_tools.files.kinds import is_bag_file
 from uw_restore_tools.files.recordings import natural_order
 
-_SPLIT_ENDING = re.compile(r"(_[0-9]+)?\.(mcap|db3)(\.zstd)?$", re.IGNORECASE)
-_SPLIT_NUMBER = re.compile(r"_([0-9]+)\.\w+$")
 _MAGICS: dict[bytes, type[StorageFile]] = {ROS1_MAGIC: Ros1File, MCAP0_MAGIC: McapFile, b"SQLite format": SqliteFile}
 
 
@@ -75,12 +73,10 @@ class Bag:
 
     def damage(self) -> list[str]:
         """What could not be read, once every file has been."""
-        present = {_unpacked_name(file.path.name) for file in self.files}
-        problems = [f"{name} is missing" for name in self.metadata.files if _unpacked_name(name) not in present]
-        if not self.metadata.files:
-            numbers = [int(found[1]) for name in present if (found := _SPLIT_NUMBER.search(name))]
-            if numbers and (gaps := max(numbers) - min(numbers) + 1 - len(numbers)) > 0:
-                problems.append(f"{gaps} files are missing between its first and its last")
+        present = {unpacked_name(file.path.name) for file in self.files}
+        problems = [f"{name} is missing" for name in self.metadata.files if unpacked_name(name) not in present]
+        if not self.metadata.files and (gaps := missing_between(present)):
+            problems.append(f"{gaps} files are missing between its first and its last")
         for file in self.files:
             faults = list(dict.fromkeys(file.damage))
             more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
@@ -103,25 +99,21 @@ class Bag:
         return self._playable[topic]
 
 
-def _unpacked_name(name: str) -> str:
-    return name.removesuffix(".zstd")
-
-
 def _storage_paths(path: Path, metadata: SourceMetadata) -> list[Path]:
     if not path.is_dir():
         if path.name == METADATA_NAME:
             raise RestoreError(f"This only describes a bag. Pass its folder, {path.parent}.")
         return [path]
-    found = [file for file in path.iterdir() if _SPLIT_ENDING.search(file.name) and not file.name.startswith(".")]
+    found = [file for file in path.iterdir() if split_of(file.name) and not file.name.startswith(".")]
     if not found:
         raise RestoreError(f"The folder holds no .mcap or .db3 file. If it holds several bags, pass them all: {path}/*")
     # A file can be there twice: packed by a recorder that lost power, or unpacked by `ros2 bag play`.
     by_name: dict[str, Path] = {}
     for file in sorted(found, key=lambda file: (file.name not in metadata.files, len(file.name))):
-        by_name.setdefault(_unpacked_name(file.name), file)
+        by_name.setdefault(unpacked_name(file.name), file)
     files = sorted(by_name.values(), key=natural_order)
-    listed = {_unpacked_name(name) for name in metadata.files}
-    if len({_SPLIT_ENDING.sub("", name) for name in by_name}) > 1 and not listed.issuperset(by_name):
+    listed = {unpacked_name(name) for name in metadata.files}
+    if not are_one_recording(by_name) and not listed.issuperset(by_name):
         raise RestoreError(f"The folder holds more than one recording. Pass them as separate inputs: {path}/*")
     return files
 
@@ -134,6 +126,6 @@ def _open(path: Path) -> StorageFile:
             return kind(path)
     # It is packed, or its start is damaged, or it is the empty last file of a split bag.
     if is_bag_file(path):
-        name = _unpacked_name(path.name.lower())
+        name = unpacked_name(path.name.lower())
         return (SqliteFile if name.endswith(".db3") else McapFile if name.endswith(".mcap") else Ros1File)(path)
     raise RestoreError("This is not an MCAP, sqlite3 or ROS 1 bag. For photos and videos, use `uw-restore enhance`.")
