@@ -55,7 +55,7 @@ def compressed(index, samples=SCENE, format="jpeg", codec=".jpg", store=ROS2):
 
 def info(index, focal=500.0, store=ROS2):
     region = store.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
-    matrices = (np.zeros(5), np.full(9, focal), np.zeros(9), np.zeros(12))
+    matrices = (np.zeros(5), np.array([focal, 0, 31.5, 0, focal, 23.5, 0, 0, 1]), np.zeros(9), np.zeros(12))
     return INFO, pack(store.types[INFO](header(index, store), 48, 64, "plumb_bob", *matrices, 0, 0, region), store)
 
 

@@ -11,9 +11,10 @@ from typing import Any
 from PIL import Image
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.media.calibration import info_topics
 from uw_restore_core.media.packets import codec_of_message, format_of
 from uw_restore_core.media.pixels import FrameError, holds_picture_file, is_camera_encoding, is_depth_format
-from uw_restore_tools.bags.messages import SERIALIZATIONS, parse, to_rgb
+from uw_restore_tools.bags.messages import SERIALIZATIONS, parse, stamp, to_rgb
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import (
     CAMERA_INFO,
@@ -43,6 +44,7 @@ _NOT_A_CAMERA = re.compile(
 @dataclass
 class Camera:
     name: str
+    info_name: str = ""  # empty if the bag has no CameraInfo for it
     restored_name: str = ""
     restored_info_name: str = ""
 
@@ -56,16 +58,13 @@ class Camera:
         """With its closing slash."""
         return self.base[: self.base.rfind("/") + 1]
 
-    @property
-    def info_name(self) -> str:
-        return f"{self.namespace}camera_info"
-
 
 @dataclass
 class Contents:
     topics: dict[str, Topic] = field(default_factory=dict)
     verdicts: dict[str, str] = field(default_factory=dict)  # per image topic: one of _RESTORABLE, or why not
     first_infos: dict[str, Message] = field(default_factory=dict)
+    stamp_leads: dict[str, int] = field(default_factory=dict)  # per image topic: a stamp less its recorded time
     damage: list[str] = field(default_factory=list)  # as far as the bag was read
 
 
@@ -108,7 +107,7 @@ def choose_cameras(contents: Contents, requested: Sequence[str]) -> tuple[list[C
     """The cameras to restore, and why each other image topic is left alone."""
     if requested:
         names = [name for asked in requested for name in _resolve(asked, contents)]
-        return [Camera(name) for name in sorted(set(names))], {}
+        return [_camera(name, contents) for name in sorted(set(names))], {}
     verdicts = {
         name: "its name suggests that it is not a camera's own picture"
         if verdict in _RESTORABLE and _NOT_A_CAMERA.search(name.lower())
@@ -131,7 +130,7 @@ def choose_cameras(contents: Contents, requested: Sequence[str]) -> tuple[list[C
         if any(verdict in _RESTORABLE for verdict in contents.verdicts.values()):
             remedy = f"Choose one with --topic ({found})"
         raise RestoreError(f"No camera was found in the bag. {remedy}.")
-    return [Camera(name) for name in verdicts if name not in left], left
+    return [_camera(name, contents) for name in verdicts if name not in left], left
 
 
 def name_outputs(cameras: Sequence[Camera], contents: Contents) -> None:
@@ -153,6 +152,21 @@ def name_outputs(cameras: Sequence[Camera], contents: Contents) -> None:
             raise RestoreError(f"The bag already has {image}. Start from the original bag, or pass --replace.")
 
 
+def check_shared_calibrations(cameras: Sequence[Camera], contents: Contents) -> None:
+    """Shrinking in place scales a CameraInfo topic, which must then describe no picture that keeps its size."""
+    names = {camera.name for camera in cameras}
+    for other in (_camera(name, contents) for name, why in contents.verdicts.items() if why != _EMPTY):
+        if other.name not in names and other.info_name and other.info_name in {each.info_name for each in cameras}:
+            raise RestoreError(
+                f"--replace with --max-height would make {other.info_name} wrong for {other.name}, which keeps its "
+                "size. Leave out --replace, or name that topic with --topic too."
+            )
+
+
+def _camera(name: str, contents: Contents) -> Camera:
+    return Camera(name, next((each for each in info_topics(name) if each in contents.first_infos), ""))
+
+
 def _is_of_interest(topic: Topic) -> bool:
     return topic.kind in (*PICTURES, CAMERA_INFO) and topic.serialization in SERIALIZATIONS
 
@@ -165,6 +179,7 @@ def _examine(message: Message, contents: Contents) -> bool:
         if topic.kind == CAMERA_INFO:
             contents.first_infos[topic.name] = message
         else:
+            contents.stamp_leads[topic.name] = stamp(fields) - message.time
             contents.verdicts[topic.name] = _verdict(fields, topic)
     except FrameError as error:
         if topic.kind != CAMERA_INFO:

@@ -79,10 +79,21 @@ def with_header_of(info: Any, image: Any) -> Any:
     return replace(info, header=replace(info.header, stamp=image.timestamp, frame_id=image.frame_id))
 
 
+def uncalibrated(info: Any, width: int, height: int) -> Any:
+    """A K of zeros is ROS's word for that. Detectors that pair by stamp need a message all the same."""
+    zeros = {name: np.zeros_like(getattr(info, name)) for name in "dkrpDKRP" if hasattr(info, name)}
+    window = replace(info.roi, x_offset=0, y_offset=0, width=0, height=0)
+    return replace(info, width=width, height=height, binning_x=0, binning_y=0, roi=window, **zeros)
+
+
 def stamp(fields: Any) -> int:
     """The header's time in nanoseconds."""
     time = fields.header.stamp if hasattr(fields, "header") else fields.timestamp
     return int(time.sec) * 10**9 + int(time.nanosec)
+
+
+def frame_id(fields: Any) -> str:
+    return str(getattr(fields, "header", fields).frame_id)
 
 
 def _parse(message: Message) -> tuple[Any, bytes]:

@@ -1,7 +1,7 @@
 """`uw-restore bag`: ROS 2 and ROS 1 bags, without ROS."""
 
+import dataclasses
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -10,18 +10,23 @@ import typer
 from uw_restore_core.look import Look
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.restorer import Restorer
+from uw_restore_tools.batches.job import Running
 from uw_restore_tools.cli.command import (
     BackendOption,
     ColourMatrixOption,
     ColourRangeOption,
+    LockOption,
     MaskOption,
+    MaxHeightOption,
     ModelOption,
     OverwriteOption,
     with_look,
+    with_running,
 )
 
 
 @with_look
+@with_running
 def bag(
     inputs: Annotated[list[Path], typer.Argument(metavar="IN...", help="Bag folders, or .mcap, .db3 or .bag files.")],
     output: Annotated[
@@ -34,6 +39,11 @@ def bag(
     replace: Annotated[
         bool, typer.Option("--replace", help="Put restored images on the original topics instead of adding new ones.")
     ] = False,
+    share_correction: Annotated[
+        bool, typer.Option("--share-correction", help="Give all cameras one correction, as a stereo pair needs.")
+    ] = False,
+    lock: LockOption = None,
+    max_height: MaxHeightOption = 0,
     model: ModelOption = "auto",
     backend: BackendOption = "auto",
     overwrite: OverwriteOption = False,
@@ -42,24 +52,22 @@ def bag(
     colour_range: ColourRangeOption = "auto",
     *,
     look: Look,
+    running: Running,
 ) -> None:
     """Restore the cameras in rosbags and copy everything else. Exit status 3: a damaged bag was salvaged."""
-    from uw_restore_tools.bags.restore import restore_bag
-    from uw_restore_tools.batches.origin import digest_of
+    from uw_restore_tools.bags.restore import BagJob, BagTask
+    from uw_restore_tools.batches.execution import run_batch
     from uw_restore_tools.batches.planning import plan_bags
-    from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
-    from uw_restore_tools.batches.run import Batch
+    from uw_restore_tools.batches.reruns import Outputs, picture_settings
+    from uw_restore_tools.footage.settings import batch_lock, footage_settings
 
-    colours = Colours(colour_matrix, colour_range)
-    planned = plan_bags(inputs, output)
+    colours, topics = Colours(colour_matrix, colour_range), tuple(topic or ())
+    task = BagTask(topics, replace, share_correction, colours=colours)
+    planned = [BagJob(job.source, job.target, job.size, choice=task) for job in plan_bags(inputs, output)]
     outputs = Outputs(planned, overwrite, skip_existing=len(inputs) > 1)
-    with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
-        chosen = digest_of(repr(sorted({name.strip("/") for name in topic})).encode()) if topic else None
-        settings = picture_settings(restorer, mask) | {"topic": chosen, "replace": replace} | colour_settings(colours)
-        jobs = outputs.still_to_do(lambda _: settings)
-        batch = Batch(jobs, skipped=len(planned) - len(jobs))
-        with batch.running():
-            for job in jobs:
-                with batch.attempt(job):
-                    restore_bag(job, restorer.stream, batch, topic or [], replace, settings, colours)
-    raise typer.Exit(batch.exit_status)
+    with closing(Restorer(model, backend, mask=mask, max_height=max_height, **dataclasses.asdict(look))) as restorer:
+        locked = batch_lock(lock, outputs, output, restorer, topics, colours) if lock else None
+        settings = picture_settings(restorer, mask, locked) | footage_settings(topics, colours) | {"replace": replace}
+        settings |= {"share_correction": True} if share_correction else {}
+        task = dataclasses.replace(task, lock=locked)
+        raise typer.Exit(run_batch(task, outputs, lambda _: settings, restorer, mask, running))

@@ -3,20 +3,24 @@
 import functools
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.media.calibration import fit_to_size
 from uw_restore_core.media.quirks import Colours
-from uw_restore_tools.bags import frames as decoded
-from uw_restore_tools.bags.cameras import choose_cameras, look_through
+from uw_restore_tools.bags.calibration import focal_pixels, with_calibrations
+from uw_restore_tools.bags.cameras import Contents, choose_cameras, look_through
 from uw_restore_tools.bags.excerpts import Excerpts
-from uw_restore_tools.bags.messages import stamp
+from uw_restore_tools.bags.frames import BagFrame, FrameReader, Run
+from uw_restore_tools.bags.instants import Instants, Rig, triggered_rigs
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import Message
 from uw_restore_tools.files.timeline import Timeline
-from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread, utc_of
+from uw_restore_tools.footage.base import Footage, Glimpse, Instant, Shot, Tell, spread
+from uw_restore_tools.footage.capture.facts import Device, utc_of
 
 _USUAL_PERIOD = 1 / 30
 
@@ -28,20 +32,13 @@ class BagFootage(Footage):
         super().__init__(path, functools.cache(tell))  # Each glimpse would repeat what is assumed.
         self._topics, self._colours = topics, colours
 
-    def frames(self) -> Generator[Frame, None, None]:
-        bag = Bag(self.path)
-        for notice in bag.notices():
-            self._tell(f"{notice}.")
-        cameras, left_alone = choose_cameras(look_through(bag), self._topics)
-        for name, reason in left_alone.items():
-            self._tell(f"leaving out {name}: {reason}.")
-        reader = decoded.FrameReader(bag, [camera.name for camera in cameras], self._tell, colours=self._colours)
-        counts: Counter[str] = Counter()
-        for seconds, frame in self._timed(bag, reader, [camera.name for camera in cameras]):
-            yield replace(frame, number=counts[frame.camera], seconds=seconds)
-            counts[frame.camera] += 1
-        self.damage = bag.damage() + list(_losses(reader))
-        self.damage += [f"{camera.name} gave no frame" for camera in cameras if not counts[camera.name]]
+    def frames(self) -> Generator[Shot, None, None]:
+        with closing(self._read(together=False)) as instants:
+            for instant in instants:
+                yield from filter(None, instant.shots)
+
+    def instants(self) -> Generator[Instant, None, None]:
+        return self._read(together=True)
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
         """The cameras take the places in turn, and each has at least one."""
@@ -63,9 +60,9 @@ class BagFootage(Footage):
 
     def _glimpse(self, bag: Excerpts, camera: str, share: float, length: int) -> Glimpse | None:
         bag.move_to(share, camera)
-        runs = decoded.FrameReader(bag, [camera], self._tell, colours=self._colours).runs()
+        runs = FrameReader(bag, [camera], self._tell, colours=self._colours).runs()
         frames = [
-            replace(_frame(each), number=number, seconds=each.seconds)
+            replace(_shot(each), number=number)
             for number, each in enumerate(islice((run.frame for run in runs if run.frame), length))
         ]
         if not frames:
@@ -73,32 +70,69 @@ class BagFootage(Footage):
         when = f"{utc:%H:%M:%S} UTC" if (utc := frames[-1].utc) else f"{share:.0%} in"
         return Glimpse(f"{when} {camera}", frames)
 
-    def _timed(self, bag: Bag, reader: decoded.FrameReader, names: list[str]) -> Iterator[tuple[float, Frame]]:
+    def _read(self, together: bool) -> Generator[Instant, None, None]:
+        bag = Bag(self.path)
+        for notice in bag.notices():
+            self._tell(f"{notice}.")
+        contents = look_through(bag)
+        cameras, left_alone = choose_cameras(contents, self._topics)
+        for name, reason in left_alone.items():
+            self._tell(f"leaving out {name}: {reason}.")
+        names = [camera.name for camera in cameras]
+        rigs: list[Rig] = triggered_rigs(bag, names) if together else [(name,) for name in names]
+        for rig in (rig for rig in rigs if len(rig) > 1):
+            self._tell(f"{' and '.join(rig)} have equal stamps, so they are taken at one instant, in one colour.")
+        reader = FrameReader(bag, names, self._tell, colours=self._colours)
+        runs = with_calibrations(reader.runs(), cameras, contents) if together else reader.runs()
+        counts: Counter[str] = Counter()
+        for seconds, (rig, shots) in self._timed(bag, runs, rigs, contents):
+            yield Instant(rig, [each and replace(each, number=counts[each.camera], seconds=seconds) for each in shots])
+            counts.update(each.camera for each in shots if each)
+        self.damage = bag.damage() + list(_losses(reader))
+        self.damage += [f"{name} gave no frame" for name in names if not counts[name]]
+
+    def _timed(
+        self, bag: Bag, runs: Iterator[Run], rigs: list[Rig], contents: Contents
+    ) -> Iterator[tuple[float, Instant]]:
         """By the recorder's clock, which all cameras share and which runs even if a driver sets no stamps."""
-        timelines: dict[str, Timeline[Frame]] = {}
-        start = 0
-        for run in reader.runs():
+        timelines: dict[Rig, Timeline[Instant]] = {rig: Timeline(_USUAL_PERIOD, start=0.0) for rig in rigs}
+        instants = Instants(rigs, contents)
+        start: int | None = None
+
+        def placed(complete: Iterator[tuple[Rig, list[Run | None]]]) -> Iterator[tuple[float, Instant]]:
+            for rig, members in complete:
+                frames = [run.frame if run else None for run in members]
+                time = min(frame.message.time for frame in frames if frame) - (start or 0)
+                yield from timelines[rig].add(
+                    time / 1e9, Instant(rig, [_shot(each) if each else None for each in frames])
+                )
+
+        for run in runs:
             self.fraction_read = bag.fraction_read(run.file)
             for message in (record for record in run.records if isinstance(record, Message)):
-                if not timelines:
-                    start, timelines = message.time, {name: Timeline(_USUAL_PERIOD, start=0.0) for name in names}
+                start = message.time if start is None else start
                 for timeline in timelines.values():
                     timeline.witness((message.time - start) / 1e9)
-            if run.frame:
-                frame = _frame(run.frame)
-                yield from timelines[frame.camera].add((run.frame.message.time - start) / 1e9, frame)
-        for name, timeline in timelines.items():
+            yield from placed(instants.add(run))
+        yield from placed(instants.flush())
+        for rig, timeline in timelines.items():
             yield from timeline.flush()
             for note in timeline.notes():
-                self._tell(f"{name}: {note}.")
+                self._tell(f"{' and '.join(rig)}: {note}.")
 
 
-def _frame(frame: decoded.Frame) -> Frame:
-    own = stamp(frame.fields)
-    return Frame(frame.rgb, utc=utc_of(own) or utc_of(frame.message.time), camera=frame.message.topic.name, stamp=own)
+def _shot(frame: BagFrame) -> Shot:
+    """The topic stands for the camera's model, so that photogrammetry keeps a vehicle's cameras apart."""
+    focal = 0.0
+    with suppress(RestoreError):  # A calibration that is known to be wrong for the frame.
+        if frame.info:
+            focal = focal_pixels(fit_to_size(frame.info.fields, frame.size, frame.size), frame.camera)
+    time = utc_of(frame.stamp or 0) or utc_of(frame.message.time)
+    device = Device("ROS", frame.camera, focal_pixels=focal)
+    return Shot(frame.pixels, frame.seconds or 0.0, frame.stamp, time=time, camera=frame.camera, device=device)
 
 
-def _losses(reader: decoded.FrameReader) -> Iterator[str]:
+def _losses(reader: FrameReader) -> Iterator[str]:
     for name, count in reader.undecodable.items():
         yield f"{count} messages on {name} cannot be decoded ({reader.first_faults[name].rstrip('.')})"
     for name, video in reader.videos.items():

@@ -2,40 +2,44 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 
+from uw_restore_core.frame import Frame
 from uw_restore_core.frames import Array
+from uw_restore_tools.footage.capture.facts import Device
 from uw_restore_tools.photos.photo import Photo
 
 Tell = Callable[[str], object]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-# A clock that was never set starts in 1904 or 1970, or counts from when the vehicle booted.
-_REAL_TIMES = datetime(2000, 1, 2, tzinfo=timezone.utc), datetime(2100, 1, 1, tzinfo=timezone.utc)
 
+@dataclass(frozen=True, eq=False)
+class Shot(Frame):
+    """A frame of footage. Its pixels are as stored, which is how masks and locks see them."""
 
-@dataclass
-class Frame:
-    rgb: Array
-    """As stored, which is how masks and locks see it. 8 bits, but for a deeper photo."""
-    number: int = 0
-    """Among its camera's frames, from 0."""
     seconds: float = 0.0
     """From the recording's start. It always rises: jumps of the clock are closed."""
-    utc: datetime | None = None
-    """When it was taken, if the recording's clock says."""
+    number: int = 0
+    """Among its camera's frames, from 0."""
+    time: datetime | None = None
+    """When it was taken, if the recording says: in UTC, or with no time zone by a camera's local clock."""
     camera: str = ""
     """A bag's topic."""
-    stamp: int | None = None
-    """A message's own time, in nanoseconds."""
+    device: Device = field(default_factory=Device)
+    smeared: bool = False
+    """It builds on a packet that was lost."""
     orientation: int = 1
     """As in EXIF."""
     pixel_aspect: float = 1.0
+
+    @property
+    def utc(self) -> datetime | None:
+        return self.time if self.time and self.time.tzinfo else None
 
     def upright(self, rgb: Array | None = None) -> Array:
         """This frame, or a picture made from it, as a player shows it: turned, and with square pixels."""
@@ -45,10 +49,17 @@ class Frame:
         return Photo(rgb, orientation=self.orientation).upright()
 
 
+class Instant(NamedTuple):
+    """The frames that cameras took on one trigger. Most cameras are on their own."""
+
+    cameras: tuple[str, ...]
+    shots: list[Shot | None]
+
+
 class Glimpse(NamedTuple):
     place: str
     """Where in the footage, in words."""
-    frames: list[Frame]
+    frames: list[Shot]
     """Consecutive, and of one camera. Their numbers and seconds only relate them to each other."""
 
 
@@ -67,8 +78,14 @@ class Footage(ABC):
         self._tell = tell
 
     @abstractmethod
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Shot, None, None]:
         """Every frame that can be decoded, in order."""
+
+    def instants(self) -> Generator[Instant, None, None]:
+        """In place of ``frames``: the same, with those of equal stamps together, and all that is known of each."""
+        with closing(self.frames()) as shots:
+            for shot in shots:
+                yield Instant((shot.camera,), [shot])
 
     @abstractmethod
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
@@ -78,11 +95,3 @@ class Footage(ABC):
 def spread(count: int) -> list[float]:
     """The middles of equal parts, which keeps clear of the deck at either end of a dive."""
     return [(index + 0.5) / count for index in range(count)]
-
-
-def if_real(time: datetime) -> datetime | None:
-    return time.astimezone(timezone.utc) if _REAL_TIMES[0] <= time < _REAL_TIMES[1] else None
-
-
-def utc_of(nanoseconds: int) -> datetime | None:
-    return if_real(_EPOCH + timedelta(microseconds=(nanoseconds + 500) // 1000))

@@ -9,12 +9,13 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.quirks import AS_TAGGED, Colours
 from uw_restore_core.media.sample_depth import to_8_bits
+from uw_restore_tools.bags.splits import are_one_recording, split_of
 from uw_restore_tools.batches.origin import origin_of_recording
 from uw_restore_tools.batches.planning import recordings_under
 from uw_restore_tools.batches.run import say
 from uw_restore_tools.files.kinds import BAG, PHOTO, VIDEO, is_bag_file, kind_by_ending, kind_of
 from uw_restore_tools.files.recordings import files_under, recording_files, require_existing
-from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, spread
+from uw_restore_tools.footage.base import Footage, Glimpse, Shot, Tell, spread
 from uw_restore_tools.photos.reader import read_photo
 
 _SAMPLED_FOR_A_PLACE = 16
@@ -90,17 +91,18 @@ def _with_bags_joined(files: list[Path]) -> list[Path]:
 
 
 def _is_bag_folder(folder: Path) -> bool:
-    """A recorder that lost power has written no metadata.yaml, but names its files after the folder."""
-    names = [file.name for file in recording_files(folder) if not file.name.endswith((".bag", ".active"))]
-    own = f"{folder.resolve().name}_"
-    numbered = all(name.startswith(own) and name[len(own) :].partition(".")[0].isdigit() for name in names)
-    return bool(names) and (numbered or (folder / "metadata.yaml").exists())
+    """A recorder that lost power has written no metadata.yaml, but names its files after the folder, or dates them."""
+    names = [file.name for file in recording_files(folder) if split_of(file.name)]
+    own = folder.resolve().name
+    splits = filter(None, map(split_of, names))
+    numbered = all(split.is_dated or (split.recording == own and split.number is not None) for split in splits)
+    return bool(names) and ((numbered and are_one_recording(names)) or (folder / "metadata.yaml").exists())
 
 
 class _Photo(Footage):
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Shot, None, None]:
         photo = read_photo(self.path)
-        yield Frame(photo.rgb, orientation=photo.orientation)
+        yield Shot(photo.rgb, orientation=photo.orientation)
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
         yield Glimpse("", list(self.frames()))
@@ -113,7 +115,7 @@ class _Folder(Footage):
         super().__init__(path, tell)
         self._topics, self._colours = topics, colours
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Shot, None, None]:
         self.damage, parts = [], recordings_in(self.path)
         for done, part in enumerate(parts):
             with self._passing_over(part):

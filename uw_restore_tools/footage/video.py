@@ -1,9 +1,11 @@
 """A video file as footage."""
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
-from datetime import datetime, timedelta, timezone
+from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,13 +17,18 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.ffmpeg import fraction
 from uw_restore_core.media.quirks import Colours
-from uw_restore_tools.footage.base import Footage, Frame, Glimpse, Tell, if_real, spread
+from uw_restore_tools.footage.base import Footage, Glimpse, Instant, Shot, Tell, spread
+from uw_restore_tools.footage.capture.facts import Clock
+from uw_restore_tools.footage.capture.gopro import gopro_capture, is_gopro
+from uw_restore_tools.footage.capture.tags import tagged_clock, tagged_device, tags_in
+from uw_restore_tools.footage.smears import Lineage, Smears
 from uw_restore_tools.videos.reader import Picture, VideoReader, open_video
 
 # These have no index, and times that may jump or be absent, but can be entered at any byte.
 _STREAMS = ("mpegts", "mpeg", "h264", "hevc")
 _HDR_CURVES = (16, 18)
 _MOST_SKIPPED = 300  # frames decoded to get from a key frame to a place
+_MOST_B_FRAMES = 4
 _PACKETS_FOR_BIT_RATE = 500
 _LEAST_REACH, _REACH_STEP = 0.01, 0.7
 # By whether rows become columns, then whether the result is mirrored across, and down.
@@ -32,21 +39,29 @@ class VideoFootage(Footage):
     def __init__(self, path: Path, tell: Tell, colours: Colours) -> None:
         super().__init__(path, tell)
         self._open = partial(open_video, path, colours=colours)
+        self._clock = Clock()
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Shot, None, None]:
         with self._open() as video:
             if video.stream.codec_context.color_trc in _HDR_CURVES:
                 self._tell("this is HDR, which looks pale in 8-bit pictures; convert it to SDR first.")
-            began = _began(video.container.metadata)
-            for frame, stamp in _frames(video):
-                if began:  # Past a jump of the clock, as in joined clips, the time of day is not known.
-                    on_time = stamp is None or abs(stamp - video.start - frame.seconds) < 1
-                    frame.utc = began + timedelta(seconds=frame.seconds) if on_time else None
+            if is_gopro(self.path, tags := tags_in(video.container)):
+                self._clock, device = gopro_capture(self.path)
+            else:
+                self._clock, device = tagged_clock(video.container, tags), tagged_device(tags)
+            for shot, stamp in _with_smears_marked(video):
+                # Past a jump of the clock, as in joined clips, the time of day is not known.
+                on_time = stamp is None or abs(stamp - video.start - shot.seconds) < 1
                 self.fraction_read = video.fraction_read
-                yield frame
+                yield replace(shot, time=self._clock.at(shot.seconds) if on_time else None, device=device)
         self.damage = video.damage
         for note in video.notes:
             self._tell(f"{note}.")
+
+    def instants(self) -> Generator[Instant, None, None]:
+        yield from super().instants()
+        if self._clock.doubt:
+            self._tell(f"no time is given in UTC: {self._clock.doubt}.")
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
         with self._open() as video:
@@ -76,7 +91,7 @@ class VideoFootage(Footage):
             reach *= _REACH_STEP
         shown = -math.inf
         with ExitStack() as opened:
-            ahead: Iterator[tuple[Frame, float]] = iter(())
+            ahead: Iterator[tuple[Shot, float]] = iter(())
             for seconds in (share * reach * duration for share in shares):
                 with ExitStack() as opening:
                     sought = _from(opening.enter_context(self._open()), seconds)
@@ -101,15 +116,33 @@ class VideoFootage(Footage):
         return False
 
 
-def _frames(video: VideoReader) -> Iterator[tuple[Frame, float | None]]:
+def _frames(video: VideoReader) -> Iterator[tuple[Shot, float | None]]:
     """Each with its time as recorded."""
     aspect = float(fraction(video.stream.sample_aspect_ratio)) or 1.0
     for number, picture in enumerate(item for item in video.read() if isinstance(item, Picture)):
         seconds = float(picture.pts * video.time_base)
-        yield Frame(picture.rgb, number, seconds, orientation=_orientation(picture), pixel_aspect=aspect), picture.stamp
+        shot = Shot(picture.rgb, seconds, number=number, orientation=_orientation(picture), pixel_aspect=aspect)
+        yield shot, picture.stamp
 
 
-def _from(video: VideoReader, seconds: float) -> Iterator[tuple[Frame, float]]:
+def _with_smears_marked(video: VideoReader) -> Iterator[tuple[Shot, float | None]]:
+    """The same. A B-frame waits for the later frame that it builds on, which may turn out to be damaged."""
+    smears = Smears(video.stream)
+    video.decode = smears.decode
+    held: deque[tuple[Shot, float | None, Lineage]] = deque()
+
+    def release(keep: int) -> Iterator[tuple[Shot, float | None]]:
+        while len(held) > keep:
+            shot, stamp, lineage = held.popleft()
+            yield replace(shot, smeared=lineage.is_smeared), stamp
+
+    for shot, stamp in _frames(video):
+        held.append((shot, stamp, smears.lineages.popleft()))
+        yield from release(_MOST_B_FRAMES if video.stream.codec_context.has_b_frames else 0)
+    yield from release(0)
+
+
+def _from(video: VideoReader, seconds: float) -> Iterator[tuple[Shot, float]]:
     """The frames from the key frame before this time on, each with its time in the video."""
     with suppress(av.FFmpegError):
         _seek(video, seconds)
@@ -131,18 +164,6 @@ def _duration(video: VideoReader) -> float:
             if packet.pos and packet.pts is not None:
                 seconds, position = packet.pts * video.time_base - video.start, packet.pos + packet.size
     return float(seconds * video.container.size / max(position, 1))
-
-
-def _began(metadata: dict[str, str]) -> datetime | None:
-    """Apple's tag outlives an export, which sets the usual one anew."""
-    # A tag that is stored twice comes as "first;second".
-    tags = {key.lower(): value.partition(";")[0].strip().replace(" ", "T") for key, value in metadata.items()}
-    for key in ("com.apple.quicktime.creationdate", "creation_time"):
-        for layout in ("%Y-%m-%dT%H:%M:%S.%f%z", "%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M:%S"):
-            with suppress(ValueError):
-                time = datetime.strptime(tags.get(key, ""), layout)
-                return if_real(time if time.tzinfo else time.replace(tzinfo=timezone.utc))
-    return None
 
 
 def _orientation(picture: Picture) -> int:

@@ -17,7 +17,7 @@ from uw_restore_core.look import SETTINGS, Look
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.origin import Origin, read_origin
-from uw_restore_tools.footage import Frame, Glimpse
+from uw_restore_tools.footage import Glimpse, Shot
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.writer import write_photo
 from uw_restore_tools.preview.sheet import Example, cell, make_sheet
@@ -114,7 +114,7 @@ def _label(choice: _Choice, flags: Sequence[str]) -> str:
     return shlex.join([*words, *flags])
 
 
-def _restored(frames: list[Frame], restorer: Restorer, look: Look) -> Array:
+def _restored(frames: list[Shot], restorer: Restorer, look: Look) -> Array:
     with closing(restorer.stream()) as stream:
         stream.look = look
         for frame in frames if look.cleans else frames[-1:]:

@@ -1,26 +1,50 @@
 """Which recordings to take stills from, and taking those of one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.stream import Stream
-from uw_restore_tools.batches.origin import Origin, Settings, digest_of
+from uw_restore_core.frames import Array
+from uw_restore_core.group import Group
+from uw_restore_core.lock import Lock
+from uw_restore_core.media.quirks import Colours
+from uw_restore_core.restorer import Restorer
+from uw_restore_tools.batches.job import Job, Log
+from uw_restore_tools.batches.origin import Origin, digest_of
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
-from uw_restore_tools.batches.run import Batch, Job
 from uw_restore_tools.files.kinds import BAG, VIDEO, kind_by_ending
 from uw_restore_tools.files.recordings import name_of, require_existing, size_of
-from uw_restore_tools.footage import Footage, Frame, recordings_in
+from uw_restore_tools.footage import Instant, open_footage, recordings_in
 from uw_restore_tools.photos.photo import Photo
+from uw_restore_tools.photos.reader import read_photo
 from uw_restore_tools.photos.writer import write_photo
-from uw_restore_tools.stills.choosing import Still, choose_stills
+from uw_restore_tools.stills.choosing import Chooser, Still
+from uw_restore_tools.stills.exif import exif_of
 from uw_restore_tools.stills.folder import RAW, RECORD_ENDING, RESTORED, StillsFolder
-from uw_restore_tools.stills.naming import Row, exif_of, plain, row_of, still_name, table_of
+from uw_restore_tools.stills.naming import Row, plain, row_of, still_name, table_of
 
 
-def plan_stills(inputs: Sequence[Path], output: Path) -> dict[Job, str]:
-    """Each job, with its source as the table names it: from the input down, since tables get published."""
+@dataclass(frozen=True, kw_only=True)
+class StillsJob(Job):
+    """Its target is the recording's record in the output folder."""
+
+    label: str
+    """The source as the table names it: from the input down, since tables get published."""
+
+    def has_all_parts(self) -> bool:
+        return StillsFolder(self.target, overwrite=False).is_whole()
+
+    def pictures(self) -> tuple[Array, Array] | None:
+        folder = StillsFolder(self.target, overwrite=False)
+        if (name := folder.middle_still()) is None:
+            return None
+        return read_photo(folder.path(RAW, name)).rgb, read_photo(folder.path(RESTORED, name)).rgb
+
+
+def plan_stills(inputs: Sequence[Path], output: Path) -> list[StillsJob]:
     if output.is_file() or (output / "metadata.yaml").exists() or (not output.is_dir() and kind_by_ending(output)):
         raise RestoreError(f"{output} names a file or a bag. The last argument is the output: end with a folder.")
     found: list[tuple[Path, Path]] = []
@@ -36,55 +60,80 @@ def plan_stills(inputs: Sequence[Path], output: Path) -> dict[Job, str]:
 
     # dive.mov beside dive.mp4 keeps its ending, also on a disk that ignores case.
     wanted = Counter(short(*each).lower() for each in found)
-    jobs = {}
+    jobs = []
     for source, name in found:
         stem = short(source, name) if wanted[short(source, name).lower()] == 1 else plain(name.as_posix())
-        jobs[Job(source, output / f"{stem}{RECORD_ENDING}", size_of(source))] = name.as_posix() + "/" * source.is_dir()
+        label = name.as_posix() + "/" * source.is_dir()
+        jobs.append(StillsJob(source, output / f"{stem}{RECORD_ENDING}", size_of(source), label=label))
     return jobs
 
 
-def take_stills(
-    job: Job,
-    source: str,
-    footage: Footage,
-    folder: StillsFolder,
-    new_stream: Callable[[], Stream],
-    batch: Batch,
-    settings: Settings,
-) -> None:
-    """``settings`` go into the record, and also give ``every`` and ``png``."""
-    origin = Origin.of(job.source, settings)
-    folder.check_table()
-    rows: list[Row] = []
-    cameras: dict[str, str] = {}
+@dataclass(frozen=True)
+class StillsTask:
+    """What `uw-restore stills` does to each recording."""
 
-    def counted(frames: Iterator[Frame]) -> Iterator[Frame]:
-        for frame in frames:
-            batch.advance(job, footage.fraction_read)
-            yield frame
+    every: float
+    topics: Sequence[str]
+    png: bool
+    lock: Lock | None
+    colours: Colours
+    overwrite: bool
 
-    def write(still: Still) -> None:
-        frame = still.frame
-        name = still_name(folder.name, _camera_name(frame.camera, cameras), frame)
-        name += ".png" if settings["png"] else ".jpg"
-        folder.check_still(name)
-        metadata = {"exif": exif_of(frame)}
-        # A raw still carries no origin: it is an input for `enhance` like any photo.
-        write_photo(Photo(frame.upright(), metadata=metadata), staged / RAW / name)
-        write_photo(Photo(frame.upright(still.restored), metadata=metadata), staged / RESTORED / name, origin.text())
-        rows.append(row_of(name, source, still))
+    def __call__(self, job: Job, restorer: Restorer, log: Log) -> None:
+        assert isinstance(job, StillsJob)
+        origin, folder = Origin.of(job.source, job.settings), StillsFolder(job.target, self.overwrite)
+        folder.check_table()
+        footage = open_footage(job.source, self.topics, self.colours, log.note)
+        rows: list[Row] = []
+        cameras: dict[str, str] = {}
+        note_once = cache(log.note)
 
-    with folder.staging() as staged:
-        with read_ahead(footage.frames()) as frames, write_behind(write, depth=1) as save:
-            for still in choose_stills(counted(frames), settings["every"], new_stream):
-                save(still)
-        damage = "; ".join(footage.damage)
-        if not rows:
-            raise RestoreError(f"No frame can be decoded{f' ({damage})' if damage else ''}. Check that it plays.")
-        origin.salvaged = bool(damage)
-        folder.publish(staged, [row[0] for row in rows], table_of(rows), origin)
-    batch.note(job, f"salvaged {len(rows)} stills; {damage}." if damage else f"{len(rows)} stills.")
-    batch.finish(job, salvaged=origin.salvaged)
+        def new_group(size: int) -> Group:
+            if size > 1 and restorer.look.clarity and not self.lock:
+                note_once("--clarity is off for cameras that share one colour matrix.")
+            group = restorer.group(size)
+            group.locks = [self.lock] * size
+            return group
+
+        def counted(instants: Iterator[Instant]) -> Iterator[Instant]:
+            for instant in instants:
+                log.advance(footage.fraction_read, frames=sum(shot is not None for shot in instant.shots))
+                yield instant
+
+        def write(still: Still) -> None:
+            shot = still.shot
+            name = still_name(folder.name, _camera_name(shot.camera, cameras), shot)
+            name = folder.claim(name + (".png" if self.png else ".jpg"))
+            raw, restored = shot.upright(), shot.upright(still.restored.rgb)
+            metadata = {"exif": exif_of(shot, raw.shape[1], raw.shape[0])}
+            # A raw still carries no origin: it is an input for `enhance` like any photo.
+            write_photo(Photo(raw, metadata=metadata), staged / RAW / name)
+            write_photo(Photo(restored, metadata=metadata), staged / RESTORED / name, origin.text())
+            rows.append(row_of(name, job.label, still))
+            log.left_alone += still.untouched
+            if log.wants_picture:
+                log.show(raw, restored)
+
+        chooser = Chooser(self.every, new_group)
+        with folder.staging() as staged:
+            with read_ahead(footage.instants()) as instants, write_behind(write, depth=1) as save:
+                for still in chooser.stills(counted(instants)):
+                    save(still)
+            lost = [f"{chooser.lost} intervals have no whole frame, and so no still"] if chooser.lost else []
+            damage = "; ".join(footage.damage + lost)
+            if not rows:
+                raise RestoreError(f"No frame can be decoded{f' ({damage})' if damage else ''}. Check that it plays.")
+            origin.salvaged = log.salvaged = bool(damage)
+            origin.left_alone = log.left_alone
+            stayed = folder.publish(staged, [row[0] for row in rows], table_of(rows), origin, job.only_over)
+        if chooser.smeared:
+            log.note(f"{chooser.smeared} frames that lost packets had smeared were passed over.")
+        if stayed:
+            log.note(
+                f"{len(stayed)} earlier stills, such as {stayed[0]}, are no longer chosen. They may have been edited, "
+                "so they are kept, but the table does not list them; --overwrite removes them."
+            )
+        log.note(f"salvaged {len(rows)} stills; {damage}." if damage else f"{len(rows)} stills.")
 
 
 def _camera_name(topic: str, given: dict[str, str]) -> str:

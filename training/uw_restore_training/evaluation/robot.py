@@ -11,9 +11,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from uw_restore_core import RestoreError, Restorer
+from uw_restore_core import Frame, RestoreError, Restorer
 from uw_restore_core.frames import Array
-from uw_restore_tools.footage import Frame, open_footage
+from uw_restore_tools.footage import open_footage
 from uw_restore_tools.preview.sheet import save_sheet
 from uw_restore_training.data.folders import find_images, find_pairs, read_image
 from uw_restore_training.data.synthesis import split_scenes
