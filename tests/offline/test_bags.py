@@ -257,7 +257,7 @@ def test_colour_cameras_are_found_and_each_has_its_own_stream(cli, restorer, tmp
     }
     for side in ("left", "right"):
         assert_restored_like_a_stream(restorer, topics[f"/{side}/image_raw"], topics[f"/{side}/restored/image"])
-    assert [each.k[0] for each in topics["/left/restored/camera_info"]] == [500, 500, 501]
+    assert [each.k[0] for each in topics["/left/restored/camera_info"]] == [500, 501, 502]
     assert topics["/left/restored/image/compressed"][0].format == "rgb8; jpeg compressed bgr8"
     assert topics["/depth_cam/color/restored/image/compressed"][0].format == "rgb8; png compressed bgr8"
     assert "leaving /oculus/drawn_sonar alone" in text
