@@ -37,13 +37,14 @@ lint: $(VENV)/ready
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 
-# The libraries for a robot, on top of the system's ROS, NumPy and OpenCV. CUDA=12 or 13 adds what TensorRT needs.
+# The libraries for a robot, on top of the system's ROS, NumPy and OpenCV. CUDA=12 or 13 adds what a Jetson's
+# TensorRT needs, and RTX=1 adds TensorRT-RTX for a PC.
 # ONNX Runtime asks for NumPy 1.21.6 but runs on Humble's 1.21.5, so its requirements are kept from pip.
 robot:
 	$(PYTHON) -m venv --system-site-packages "$(ROBOT_VENV)"
 	"$(ROBOT_VENV)/bin/python" -c 'import cv2, numpy; print("numpy==" + numpy.__version__)' > "$(ROBOT_VENV)/numpy.txt"
 	"$(ROBOT_VENV)/bin/pip" install --quiet --constraint "$(ROBOT_VENV)/numpy.txt" --requirement requirements/robot.txt \
-		$(if $(CUDA),"cuda-bindings==$(CUDA).*")
+		$(if $(CUDA),"cuda-bindings==$(CUDA).*") $(if $(RTX),tensorrt-rtx "cuda-bindings==13.*" "nvidia-cuda-nvrtc==13.*")
 	"$(ROBOT_VENV)/bin/pip" install --quiet --no-deps --requirement requirements/onnxruntime.txt
 
 # The runtime's tests on Humble's and JetPack 6's versions, installed as on a robot.
