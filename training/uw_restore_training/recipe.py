@@ -80,7 +80,7 @@ class Augment(Section):
 
 
 class Grading(Section):
-    enabled: bool = False
+    pairs: Annotated[int, Field(ge=0, le=1_000_000)] = 0
     real: Share = 0.0
     truth: Share = 0.0
 

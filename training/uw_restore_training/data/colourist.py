@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uw_restore_training.networks.prediction import resize, shrink
+from uw_restore_training.networks.prediction import resize
 from uw_restore_training.networks.priors import blur_matrix
 
 _SIZE = 64
@@ -35,23 +35,25 @@ class Colourist:
         return self._evenly_lit(_without_violet(picture, raw), raw).clamp(0, 1)
 
     def _blur(self, images: Tensor, sigma: float) -> Tensor:
-        return self._blurs[sigma] @ shrink(images, _SIZE) @ self._blurs[sigma].T
+        return self._blurs[sigma] @ _small(images) @ self._blurs[sigma].T
 
     def _detail(self, images: Tensor) -> Tensor:
-        light = _luma(shrink(images, _SIZE))
+        light = _luma(_small(images))
         return self._blur((light - self._blur(light, _FINE)).abs(), _NEAR)
 
     def _balanced(self, picture: Tensor, raw: Tensor) -> Tensor:
         """A curve for each channel brings what is near and lit towards grey. Open water has no detail, so no vote."""
-        small, detail = shrink(picture, _SIZE), self._detail(raw)
+        small, detail = _small(picture), self._detail(raw)
         votes = ((detail / (_mean(detail) + 1e-6) + 0.05).clamp(max=2)) * (_luma(small) + 0.01)
         colour, light = (_mean(small * votes) / _mean(votes)).clamp(0.03, 0.97), _mean(_luma(small)).clamp(0.03, 0.97)
         neutral = torch.lerp(colour, _luma(colour), _BALANCING).log() / colour.log()
         exposure = (light + _EXPOSING * (_MIDDLE_GREY - light)).log() / light.log()
-        return (picture + 1e-4) ** (neutral * exposure).clamp(0.5, 2)
+        return ((picture + 1e-4).log() * (neutral * exposure).clamp(0.5, 2)).exp()
 
     def _crisp(self, picture: Tensor) -> Tensor:
-        darkest = -F.max_pool2d(-shrink(picture, _SIZE).amin(1, keepdim=True), 9, 1, 4)
+        darkest = -F.max_pool2d(
+            F.max_pool2d(-_small(picture).amin(1, keepdim=True), (9, 1), 1, (4, 0)), (1, 9), 1, (0, 4)
+        )
         haze = _like(picture, _DEHAZING * self._blur(darkest, _BROAD))
         picture = ((picture - haze) / (1 - haze)).clamp(0, 1)
         picture = torch.lerp(picture, picture * picture * (3 - 2 * picture), _S_CURVE)
@@ -61,7 +63,7 @@ class Colourist:
         """Stretched, plain water takes any hue. It gets its own back: most of it if blue, and a little if not."""
         plain = 1 / (1 + (self._detail(picture) / _PLAIN_DETAIL) ** 3)
         before, after = (
-            self._blur(shrink(each, _SIZE) * (plain + 0.02), _NEAR) / self._blur(plain + 0.02, _NEAR)
+            self._blur(_small(each) * (plain + 0.02), _NEAR) / self._blur(plain + 0.02, _NEAR)
             for each in (raw, picture)
         )
         blueness, (red, green, blue) = _blueness(before), before.split(1, 1)
@@ -73,7 +75,7 @@ class Colourist:
 
     def _evenly_lit(self, picture: Tensor, raw: Tensor) -> Tensor:
         """Where a frame is mostly a lamp's fall-off, a stretch would deepen that, so it is flattened instead."""
-        light = _luma(shrink(raw, _SIZE))
+        light = _luma(_small(raw))
         ours, theirs = self._blur(_luma(picture), _BROAD), self._blur(light, _BROAD) + 0.02
         texture = (light - self._blur(light, _NEAR)).abs().flatten(1).median(1).values[:, None, None, None]
         smooth = 1 - _ramp(texture / (_mean((theirs - _mean(theirs)).abs()) + 1e-3), 0.12, 0.36)
@@ -120,7 +122,7 @@ def _without_violet(picture: Tensor, raw: Tensor) -> Tensor:
 
 
 def _extremes(images: Tensor) -> tuple[Tensor, Tensor]:
-    pixels, count = shrink(images, _SIZE).flatten(2), round(_CLIPPED_SHARE * _SIZE**2)
+    pixels, count = _small(images).flatten(2), round(_CLIPPED_SHARE * _SIZE**2)
     low, high = (pixels.topk(count, largest=largest).values[..., -1, None, None] for largest in (False, True))
     return low, high
 
@@ -140,6 +142,10 @@ def _mean(images: Tensor) -> Tensor:
 
 def _ramp(values: Tensor, start: float, end: float) -> Tensor:
     return ((values - start) / (end - start)).clamp(0, 1)
+
+
+def _small(images: Tensor) -> Tensor:
+    return images if images.shape[-2:] == (_SIZE, _SIZE) else F.adaptive_avg_pool2d(images, _SIZE)
 
 
 def _like(picture: Tensor, maps: Tensor) -> Tensor:

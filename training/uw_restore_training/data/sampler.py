@@ -13,11 +13,9 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_training.data.augment import Framing, chance, change_water, glint_mask
 from uw_restore_training.data.folders import find_pairs, find_unlabeled, load_groups
 from uw_restore_training.data.robot import dimmed, lamp_light, lamp_lit, lamp_tinted, paint_intrusions
-from uw_restore_training.data.seascapes import Seascapes
+from uw_restore_training.data.seascapes import graded_pairs
 from uw_restore_training.data.synthesis import Sea, load_scenes, split_scenes
-from uw_restore_training.recipe import Augment, Recipe
-
-_SEASCAPE_FRAMING = Augment(min_crop=0.45)
+from uw_restore_training.recipe import Recipe
 
 
 class PairBatch(NamedTuple):
@@ -52,7 +50,7 @@ class Sampler:
         self.root, self.device = root, device
         self._data, self._augment, self._size = recipe.data, recipe.augment, recipe.network.working_size
         self._grading = recipe.grading
-        self._sea, self._seascapes = Sea(device), Seascapes(device, recipe.grading.truth)
+        self._sea = Sea(device)
 
     @cached_property
     def pairs(self) -> Pool:
@@ -74,8 +72,16 @@ class Sampler:
     @cached_property
     def scenes(self) -> Pool:
         self._require("scenes")
-        size = self._data.image_size * (2 if self._grading.enabled else 1)  # Those are cropped twice.
-        return Pool(load_scenes(self.root / str(self._data.scenes), size).to(self.device))
+        return Pool(load_scenes(self.root / str(self._data.scenes), self._data.image_size).to(self.device))
+
+    @cached_property
+    def graded(self) -> Pool:
+        """Made once, since a pair costs several times what learning from it does."""
+        self._require("scenes")
+        size = self._data.image_size
+        scenes = load_scenes(self.root / str(self._data.scenes), 2 * size).to(self.device)
+        real = self.unlabeled.images if self._grading.real else None
+        return Pool(graded_pairs(scenes, real, self._grading, size))
 
     @cached_property
     def air(self) -> Pool:
@@ -100,8 +106,6 @@ class Sampler:
         if not self._augment.air:
             return self.augmented(pairs)
         _, photos = self.air.draw(math.ceil(self._augment.air * len(pairs)))
-        if self._grading.enabled:  # The first are the real ones, which the photos must not displace.
-            pairs = pairs.flip(0)
         pairs[: len(photos)] = photos.repeat(1, 2, 1, 1)
         return self.augmented(
             pairs, air=(torch.arange(len(pairs), device=self.device) < len(photos))[:, None, None, None]
@@ -109,15 +113,12 @@ class Sampler:
 
     def synthetic_batch(self, count: int, size: int) -> tuple[Tensor, Tensor]:
         """Underwater and clean images."""
-        indices = torch.randint(len(self.scenes.images), (count,), device=self.device)
-        scenes = self.scenes.images[indices] / 255
-        if not self._grading.enabled:
-            return self._sea(Framing(scenes, self._augment).thumbnail(size))
-        real, side = None, self._data.image_size
-        if real_count := round(self._grading.real * count):
-            real = Framing(self.unlabeled.draw(real_count)[1], _SEASCAPE_FRAMING).thumbnail(side)
-        pair = self._seascapes(Framing(scenes, _SEASCAPE_FRAMING).thumbnail(side), real)
-        raw, reference = (F.adaptive_avg_pool2d(each, size) if size != side else each for each in pair)
+        pool = self.graded if self._grading.pairs else self.scenes
+        indices = torch.randint(len(pool.images), (count,), device=self.device)
+        images = pool.images[indices] / 255
+        if not self._grading.pairs:
+            return self._sea(Framing(images, self._augment).thumbnail(size))
+        raw, reference = (images if size == images.shape[-1] else F.adaptive_avg_pool2d(images, size)).chunk(2, 1)
         return raw, reference
 
     def augmented(self, pairs: Tensor, air: Tensor | None = None) -> PairBatch:

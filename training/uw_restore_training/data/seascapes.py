@@ -7,32 +7,46 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uw_restore_training.data.augment import chance, change_water, coordinates, smooth_noise, uniform
+from uw_restore_training.data.augment import Framing, chance, change_water, coordinates, smooth_noise, uniform
 from uw_restore_training.data.colourist import Colourist
+from uw_restore_training.data.folders import to_bytes
 from uw_restore_training.data.robot import camera_noise, in_levels, lamp_light
 from uw_restore_training.data.synthesis import Sea
+from uw_restore_training.recipe import Augment, Grading
 
+_FRAMING = Augment(min_crop=0.45)
+_AT_ONCE = {"cpu": 8, "cuda": 512}
+"""Few enough to stay in a CPU's cache, and enough to keep a GPU busy."""
 _BARE_SHARE = 0.3
 _LAMP_SHARE_IF_BARE, _LAMP_SHARE = 0.7, 0.08
 _BALANCED_SHARE, _SNOWY_SHARE = 0.4, 0.25
 
 
-class Seascapes:
-    def __init__(self, device: torch.device, truth_share: float) -> None:
-        self._sea, self._colourist, self._truth_share = Sea(device), Colourist(device), truth_share
+@torch.no_grad()
+def graded_pairs(scenes: Tensor, real: Tensor | None, settings: Grading, size: int) -> Tensor:
+    """Nx6xSxS bytes, each picture before its reference, from scenes and real underwater photos as bytes."""
+    device = scenes.device
+    sea, colourist = Sea(device), Colourist(device)
+    pairs = torch.empty(settings.pairs, 6, size, size, dtype=torch.uint8, device=device)
 
-    def __call__(self, scenes: Tensor, real: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Pictures and their references. ``real`` underwater photos take the place of the first scenes."""
-        with torch.autocast(scenes.device.type, enabled=False):
-            raw, truth = self._sea(scenes)
-            known = torch.full_like(raw[:, :1, :1, :1], self._truth_share)
+    def crops(images: Tensor, count: int) -> Tensor:
+        return Framing(images[torch.randint(len(images), (count,), device=device)] / 255, _FRAMING).thumbnail(size)
+
+    # The same pairs in every process, and in a run that resumes.
+    with torch.random.fork_rng([device] if scenes.is_cuda else []), torch.autocast(device.type, enabled=False):
+        torch.manual_seed(0)
+        for part in pairs.split(_AT_ONCE[device.type]):
+            raw, truth = sea(crops(scenes, len(part)))
+            is_real = chance(raw, settings.real)
             if real is not None:
-                raw[: len(real)], known[: len(real)] = change_water(real, 0.6), 0
+                raw = torch.where(is_real, change_water(crops(real, len(part)), 0.6), raw)
             bare = chance(raw, _BARE_SHARE)
             raw = torch.where(bare, _bare_ground(raw), raw)
             lit = torch.where(bare, chance(raw, _LAMP_SHARE_IF_BARE), chance(raw, _LAMP_SHARE))
             raw = _through_a_camera(raw * torch.where(lit, _lamps(raw), _daylight(raw)))
-            return raw, self._colourist(raw, truth, known * ~(bare | lit))
+            reference = colourist(raw, truth, settings.truth * ~(is_real | bare | lit))
+            part.copy_(to_bytes(torch.cat([raw, reference], 1)))
+    return pairs
 
 
 def _bare_ground(pictures: Tensor) -> Tensor:
