@@ -33,6 +33,8 @@ RUNS = {
     "locked": ["enhance", "dive/media", "results/locked", "--lock", "lock.json"],
     "bags": ["bag", "dive/ros2", "dive/a.mcap", "dive/a.db3", "dive/a.bag", "results/bags", "--clarity", "1"],
 }
+STILLS = ["stills", "dive/media/a.mp4", "dive/ros2", "stills", "--every", "1"]
+SAVED_LOOK = {"strength": 0.8, "clarity": 0.25, "smoothing": 0.5, "denoise": 1.0, "desnow": 0.5}
 OWN_MODEL = ["--model", "retinex.onnx", "--backend", "onnxruntime"]
 REPORTS = {
     "scores.json": ["uw_restore_training", "evaluate", "pairs", "--model", "retinex.onnx", "--output", "."],
@@ -98,17 +100,17 @@ def run(*arguments):
 
 def record_results(checkout, folder):
     """Results with their origin records and their sources, and reports."""
-    from uw_restore_tools.origin import read_origin
+    from uw_restore_tools.batches.origin import read_origin
 
     write_recordings(Path("dive"), maker(checkout, "bags"), maker(checkout, "videos"))
-    for arguments in RUNS.values():
+    for arguments in (*RUNS.values(), STILLS):
         run("uw_restore_tools", *arguments, *OWN_MODEL)
     origins = {result.as_posix(): asdict(read_origin(result)) for result in sorted(Path("results").glob("*/*"))}
     Path("origins.json").write_text(json.dumps(origins))
     for arguments in REPORTS.values():
         run(*arguments)
     with tarfile.open(folder / "results.tar.xz", "w:xz") as archive:
-        for name in ("dive", "results", "origins.json", *REPORTS):
+        for name in ("dive", "results", "stills", "origins.json", *REPORTS):
             archive.add(name)
 
 
@@ -126,9 +128,11 @@ def record(checkout, folder):
     import torch
     from PIL import Image
 
-    from uw_restore_core import Restorer
+    from uw_restore_core import Look, Restorer
+    from uw_restore_core.backends.cleaner_file import cleaner_path
     from uw_restore_core.media.reef import render_scene
     from uw_restore_ros.settings import Settings
+    from uw_restore_tools.relay.saved_settings import write_settings
     from uw_restore_training import loop
     from uw_restore_training.export import export_model
     from uw_restore_training.networks import ARCHITECTURES
@@ -158,8 +162,8 @@ def record(checkout, folder):
     frame = render_scene(48, 32)
     batch = torch.from_numpy(frame).permute(2, 0, 1)[None] / 255
     results = {"frame": frame}
-    for name, kind in ARCHITECTURES.items():
-        export_model(thinned(kind(32, 16)), "{}", Path(f"{name}.onnx"))
+    for name in ("aimnet", "retinex"):
+        export_model(thinned(ARCHITECTURES[name](32, 16)), "{}", Path(f"{name}.onnx"))
         results[name] = Restorer(f"{name}.onnx", "onnxruntime")(frame)
     save_tensors(Path("ranker.safetensors"), "ranker", thinned(Ranker()).state_dict(), recipe="{}")
     results["ranker"] = load_scorer("ranker.safetensors", torch.device("cpu"))(batch).numpy()
@@ -173,7 +177,9 @@ def record(checkout, folder):
     results["prior"] = denoiser(batch[..., :8, :8], torch.tensor([500]), batch[..., 8:16, :8]).numpy()
 
     write = loop._write_checkpoint
-    loop._write_checkpoint = lambda path, state, recipe, step: write(Path(f"{step}.safetensors"), state, recipe, step)
+    loop._write_checkpoint = lambda _, state, recipe, step, *more: write(
+        Path(f"{step}.safetensors"), state, recipe, step, *more
+    )
     finished = loop.train(load_recipe(str(folder / "recipe.yaml")), Path(), Path("run"), checkpoint_seconds=0)
     results["finished_run"] = Restorer(finished, "onnxruntime")(frame)
     os.rename(f"{CHECKPOINT_STEP}.safetensors", "checkpoint.safetensors")
@@ -184,6 +190,8 @@ def record(checkout, folder):
         results[name] = np.array(Image.open(f"{name}.png"))
         (folder / f"{name}.json.xz").write_bytes(lzma.compress(Path(f"{name}.json").read_bytes()))
     record_results(checkout, folder)
+    write_settings(folder / "relay.json", Look(**SAVED_LOOK))
+    (folder / "cleaner.onnx.xz").write_bytes(lzma.compress(cleaner_path("cpu").read_bytes()))
 
     np.savez_compressed(folder / "results.npz", **results)
     for name in ("aimnet.onnx", "retinex.onnx", *(f"{kind}.safetensors" for kind in ("ranker", "prior", "checkpoint"))):

@@ -17,10 +17,13 @@ from typer.testing import CliRunner
 from uw_restore_core import Lock, Restorer
 from uw_restore_core.backends.model import load_model
 from uw_restore_core.frames import shrink
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.settings import Settings
 from uw_restore_tools.batches.origin import read_origin
 from uw_restore_tools.cli import app
+from uw_restore_tools.relay.saved_settings import read_settings
 from uw_restore_training import loop
+from uw_restore_training.cleaning.model_file import load_cleaner
 from uw_restore_training.export import load_network
 from uw_restore_training.networks.diffusion import DiffusionPrior
 from uw_restore_training.recipe import load_recipe
@@ -28,15 +31,18 @@ from uw_restore_training.scorers import load_scorer
 from uw_restore_training.tensor_file import load_tensors
 
 from .conftest import RELEASES
-from .record import CHECKPOINT_STEP, OWN_MODEL, REPORTS, RUNS, write_training_data
+from .record import CHECKPOINT_STEP, OWN_MODEL, REPORTS, RUNS, SAVED_LOOK, STILLS, write_training_data
 
 CPU = torch.device("cpu")
-WITH_RECORDS = pytest.mark.parametrize(
-    "release",
-    [path for path in RELEASES if (path / "results.tar.xz").exists()],
-    ids=lambda path: path.name,
-    indirect=True,
-)
+
+
+def releases_with(name):
+    having = [path for path in RELEASES if (path / name).exists()]
+    assert having
+    return pytest.mark.parametrize("release", having, ids=lambda path: path.name, indirect=True)
+
+
+WITH_RECORDS = releases_with("results.tar.xz")
 
 
 def as_batch(frame):
@@ -139,3 +145,28 @@ def test_a_reader_of_a_report_finds_its_keys_in_todays(release, name):
     package, *arguments = REPORTS[name]
     assert CliRunner().invoke(import_module(f"{package}.cli").app, arguments, catch_exceptions=False).exit_code == 0
     assert layout_of(json.loads(Path(name).read_bytes())) >= layout_of(then)
+
+
+@releases_with("cleaner.onnx.xz")
+def test_a_cleaner_still_cleans_and_can_be_trained_on(release):
+    clean, random = render_scene(192, 128), np.random.default_rng(0)
+    stream = Restorer("retinex", "onnxruntime", strength=0, denoise=1, cleaner="cleaner.onnx").stream()
+    for _ in range(6):
+        noisy = (clean + random.normal(0, 6, clean.shape)).round().clip(0, 255).astype(np.uint8)
+        cleaned = stream(noisy)
+    assert cv2.PSNR(cleaned, clean) > cv2.PSNR(noisy, clean) + 4
+    assert all(weight.isfinite().all() for weight in load_cleaner("cleaner.onnx").parameters())
+
+
+@releases_with("relay.json")
+def test_the_relays_settings_are_read_whole(release):
+    assert read_settings(Path("relay.json")) == SAVED_LOOK
+
+
+@releases_with("relay.json")
+def test_stills_that_a_list_names_count_as_done(release):
+    before = {path: path.read_bytes() for path in Path("stills").rglob("*") if path.is_file()}
+    assert sum(path.name.endswith(".stills.txt") for path in before) == 2
+    result = CliRunner().invoke(app, [*STILLS, *OWN_MODEL], catch_exceptions=False)
+    assert result.exit_code == 0 and "2 skipped" in result.output
+    assert {path: path.read_bytes() for path in Path("stills").rglob("*") if path.is_file()} == before
