@@ -37,5 +37,5 @@ def glimpse(path: Path, seconds: float = 0.0) -> Array | None:
 
         with open_video(path, span=Span(seconds)) as video:
             picture = next((item for item in trimmed(video) if isinstance(item, Picture)), None)
-            return picture and np.rot90(picture.rgb, round(picture.rotation / 90))
+            return np.rot90(picture.rgb, round(picture.rotation / 90)) if picture else None
     return None

@@ -88,12 +88,12 @@ def enhance(
     if lock and outputs.kept:
         refuse_new_lock(lock, output)
     with closing(Restorer(model, backend, mask=mask, max_height=max_height, **asdict(look))) as restorer:
-        if lock and not survey and not card:
-            locked = footage_lock(
-                lock, [open_footage(job.source, [], colours, lambda _: None) for job in planned], restorer
-            )
-        else:
-            locked = survey_lock(lock, survey, restorer, card) if lock else None
+        locked = None
+        if lock and (survey or card):
+            locked = survey_lock(lock, survey, restorer, card)
+        elif lock:
+            videos = [open_footage(job.source, [], colours, lambda _: None) for job in planned]
+            locked = footage_lock(lock, videos, restorer)
         for_photos, for_videos = (
             picture_settings(restorer, mask, locked, still) | {"compare": compare} for still in (True, False)
         )

@@ -15,6 +15,7 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from uw_restore_core.atomic import Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
+from uw_restore_core.frames import Array
 from uw_restore_core.media.ffmpeg import fraction, tags_of
 from uw_restore_core.media.pictures import for_encoder
 from uw_restore_core.operating_system import codec_threads
@@ -239,9 +240,10 @@ def _as_frame(pixels: Pixels) -> Any:
         frame, _ = for_encoder(_in_bt709(pixels))
         frame.colorspace, frame.color_range = _BT709, ColorRange.MPEG
         return frame
-    if pixels.shape[0] % 2 or pixels.shape[1] % 2:
-        pixels = cv2.copyMakeBorder(pixels, 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2, cv2.BORDER_REPLICATE)
-    return av.VideoFrame.from_numpy_buffer(pixels, format="rgb24")
+    rgb: Array = pixels
+    if rgb.shape[0] % 2 or rgb.shape[1] % 2:
+        rgb = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+    return av.VideoFrame.from_numpy_buffer(rgb, format="rgb24")
 
 
 def _in_bt709(planes: Planes) -> Planes:

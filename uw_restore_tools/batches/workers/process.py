@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from types import TracebackType
 from typing import IO, Any, cast
 
 from uw_restore_core.errors import RestoreError
@@ -98,6 +99,7 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # Whatever a library prints stays out of the answers.
     logging.getLogger("uw_restore").addHandler(logging.NullHandler())  # The run has said what it uses.
+    sys.excepthook = _end_quietly
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_take_orders, args=(orders,), daemon=True).start()
@@ -106,18 +108,24 @@ def serve() -> None:
         with suppress(BrokenPipeError):  # The end of the orders follows.
             _send(answers, outcome)
 
-    with suppress(KeyboardInterrupt):
-        for news, job, cores in iter(orders.get, None):
-            limit_cores(cores)
-            if news:
-                briefing: Briefing = news
-                try:
-                    restorer = briefing.open_restorer()
-                except (RestoreError, OSError) as error:
-                    answer(Outcome(Status.REFUSED, str(error)))
-                    break
-            answer(briefing.work.attempt(job, restorer, answer))
+    for news, job, cores in iter(orders.get, None):
+        limit_cores(cores)
+        if news:
+            briefing: Briefing = news
+            try:
+                restorer = briefing.open_restorer()
+            except (RestoreError, OSError) as error:
+                answer(Outcome(Status.REFUSED, str(error)))
+                break
+        answer(briefing.work.attempt(job, restorer, answer))
     os._exit(0)  # Nothing is left to save, and the other thread may still be reading.
+
+
+def _end_quietly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """The interrupt may land on any line."""
+    if kind is not KeyboardInterrupt:
+        sys.__excepthook__(kind, error, trace)
+    os._exit(1)
 
 
 def _take_orders(orders: "queue.SimpleQueue[Any]") -> None:
