@@ -7,7 +7,7 @@ import pytest
 
 from uw_restore_core import Frame, Lock
 from uw_restore_core.media.reef import render_scene
-from uw_restore_tools.footage import recordings_in
+from uw_restore_tools.footage import open_footage, recordings_in
 
 from .make_bags import (
     IMAGE,
@@ -16,6 +16,7 @@ from .make_bags import (
     ROS1,
     ROS2,
     START,
+    compressed,
     header,
     image,
     info,
@@ -176,6 +177,24 @@ def test_shrinking_in_place_never_spoils_another_topics_calibration(cli, tmp_pat
     messages = timed([{"/image_color": image(0), "/image_mono": image(0, grey, "mono8"), "/camera_info": info(0)}])
     source = write_mcap(tmp_path / "in.mcap", messages)
     assert "/image_mono" in cli("bag", source, tmp_path / "out", "--replace", "--max-height", 24, status=1)
+
+
+@pytest.mark.parametrize(
+    ("other", "stamp_of", "is_rig"),
+    [
+        ("/right/image/compressed", lambda time: time + 20_000, True),
+        ("/right/image/compressed", lambda time: time + 3_000_000, False),
+        ("/right/image/compressed", lambda _: START, False),
+        ("/left/image/compressed", lambda time: time, False),
+    ],
+)
+def test_which_cameras_count_as_triggered_together(tmp_path, other, stamp_of, is_rig):
+    messages = timed(
+        {"/left/image": image(n), other: changed(compressed(n), header=stamped(stamp_of(START + n * PERIOD - 5)))}
+        for n in range(8)
+    )
+    instants = list(open_footage(write_mcap(tmp_path / "a.mcap", messages)).instants())
+    assert len(instants) == (8 if is_rig else 16)
 
 
 def dated(folder, numbers):

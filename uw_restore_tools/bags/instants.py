@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from uw_restore_core.matching import Matcher
 from uw_restore_core.media.pixels import FrameError
-from uw_restore_tools.bags.cameras import Contents
+from uw_restore_tools.bags.cameras import Camera, Contents
 from uw_restore_tools.bags.frames import Run
 from uw_restore_tools.bags.messages import parse, stamp
 from uw_restore_tools.bags.reader import Bag
@@ -41,16 +41,20 @@ class Instants:
         return ((rig, instant) for rig, matcher in self._matchers.items() for instant in matcher.flush())
 
 
-def triggered_rigs(bag: Bag, names: Sequence[str]) -> list[Rig]:
-    """Every camera once, with those whose stamps equal its own."""
-    stamps = _sample_stamps(bag, names) if len(names) > 1 else {}
-    rigs: list[list[str]] = []
-    for name in names:
-        if rig := next((rig for rig in rigs if all(_coincide(stamps[name], stamps[each]) for each in rig)), None):
-            rig.append(name)
+def triggered_rigs(bag: Bag, cameras: Sequence[Camera]) -> list[Rig]:
+    """Every camera once, with those whose stamps equal its own. Its own picture in another transport is no partner."""
+    stamps = _sample_stamps(bag, [camera.name for camera in cameras]) if len(cameras) > 1 else {}
+
+    def are_partners(one: Camera, other: Camera) -> bool:
+        return one.base != other.base and _coincide(stamps[one.name], stamps[other.name])
+
+    rigs: list[list[Camera]] = []
+    for camera in cameras:
+        if rig := next((rig for rig in rigs if all(are_partners(camera, each) for each in rig)), None):
+            rig.append(camera)
         else:
-            rigs.append([name])
-    return [tuple(rig) for rig in rigs]
+            rigs.append([camera])
+    return [tuple(camera.name for camera in rig) for rig in rigs]
 
 
 def _share_a_clock(leads: list[int | None]) -> bool:

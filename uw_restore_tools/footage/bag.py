@@ -79,7 +79,7 @@ class BagFootage(Footage):
         for name, reason in left_alone.items():
             self._tell(f"leaving out {name}: {reason}.")
         names = [camera.name for camera in cameras]
-        rigs: list[Rig] = triggered_rigs(bag, names) if together else [(name,) for name in names]
+        rigs: list[Rig] = triggered_rigs(bag, cameras) if together else [(name,) for name in names]
         for rig in (rig for rig in rigs if len(rig) > 1):
             self._tell(f"{' and '.join(rig)} have equal stamps, so they are taken at one instant, in one colour.")
         reader = FrameReader(bag, names, self._tell, colours=self._colours)

@@ -18,7 +18,7 @@ from uw_restore_tools.videos.reader import open_video
 _NAME = re.compile(r"(.*)(?:(G[HX])([0-9]{2})|GP([0-9]{2})|GOPR)([0-9]{4})(.*)", re.IGNORECASE)
 _FIRMWARE = re.compile(r"H(?:D[0-9]|([0-9]{2}))\.[0-9]{2}\.")
 _FIRST_UTC_FIRMWARE = 22  # the HERO11's
-_INTERVAL = re.compile(r"([1-9][0-9]*)_([1-9][0-9]*)(SEC|MIN)")  # so many frames in so long
+_INTERVAL = re.compile(r"([1-9][0-9]{0,3})_([1-9][0-9]{0,3})(SEC|MIN)")  # so many frames in so long
 _TIME_WARP = re.compile(r"[0-9]+X|AUTO")
 
 
