@@ -45,6 +45,14 @@ def test_each_label_typed_gives_its_crop_pixel_for_pixel(cli, tmp_path, blocks):
     assert holds(pixels(tmp_path / "sheet.png"), crop)
 
 
+def test_labels_say_how_the_videos_colours_were_read(cli, tmp_path, blocks):
+    make_video(tmp_path / "a.mp4")
+    flags = "--exposure -0.3333333 --colour-matrix bt2020 --colour-range full"
+    cli("preview", tmp_path / "a.mp4", tmp_path / "sheet.png", *flags.split())
+    labels = [caption for block in blocks for caption, _ in block if not caption.startswith("raw")]
+    assert labels and all(label.startswith("--model") and label.endswith(flags) for label in labels)
+
+
 def test_a_phone_video_and_a_bag_in_a_folder(cli, tmp_path, blocks):
     make_video(tmp_path / "a.mp4", rotation=90)
     write_ros2(tmp_path / "b", dive())

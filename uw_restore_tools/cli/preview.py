@@ -52,8 +52,10 @@ def preview(
         for name in (name for name in SHIPPED_MODELS if name not in restorers):
             # TensorRT would spend minutes on an engine for each, and these see only a few frames.
             restorers[name] = stack.enter_context(closing(Restorer(name, "onnxruntime", mask=mask, **asdict(look))))
+        shaping = {"--mask": mask, "--colour-matrix": colour_matrix, "--colour-range": colour_range}
+        flags = [word for flag, value in shaping.items() if value not in (None, "auto") for word in (flag, str(value))]
         try:
-            sheet = make_preview(footage.glimpses(PLACES, RUN), restorers, ["--mask", str(mask)] if mask else [])
+            sheet = make_preview(footage.glimpses(PLACES, RUN), restorers, flags)
         except RestoreError as error:
             raise RestoreError(f"{source}: {error}") from None
     write_preview(sheet, source, output, replaced)

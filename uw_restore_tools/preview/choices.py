@@ -110,7 +110,7 @@ def _label(choice: _Choice, flags: Sequence[str]) -> str:
         if isinstance(value, bool):
             words.append(f"--{flag}" if value else f"--no-{flag}")
         else:
-            words += [f"--{flag}", f"{value:g}" if isinstance(value, float) else value]
+            words += [f"--{flag}", f"{value:.15g}" if isinstance(value, float) else value]
     return shlex.join([*words, *flags])
 
 
