@@ -168,7 +168,7 @@ def test_max_height_keeps_a_photos_focal_length_true(cli, source, target):
 @pytest.mark.parametrize(("raster_type", "tie"), [(1, 0.0), (2, -0.25)], ids=["areas", "points"])
 def test_max_height_keeps_a_mosaic_in_its_place(cli, raster_type, tie):
     place = {33550: (12, (0.1, 0.1, 0.0)), 33922: (12, (0.0, 0.0, 0.0, 500.0, 900.0, 0.0))}
-    Path("a.tif").write_bytes(tiff.encode(SCENE, place | {34735: (3, (1, 1, 0, 1, 1025, 0, 1, raster_type))}))
+    tiff.write(Path("a.tif"), SCENE, place | {34735: (3, (1, 1, 0, 1, 1025, 0, 1, raster_type))}, None, ())
     cli("enhance", "a.tif", "b.tif", "--max-height", 48)
     tags = read_photo(Path("b.tif")).tiff_tags
     assert tags[33550][1] == (0.2, 0.2, 0) and tags[33922][1] == (tie, tie, 0, 500, 900, 0)

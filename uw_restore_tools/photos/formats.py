@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import cv2
 from PIL import ExifTags, Image
 
-from uw_restore_tools.photos import jpeg_segments, tiff
+from uw_restore_tools.photos import camera_raw, jpeg_segments, tiff
 
 # The decoders, and Pillow's writer of tags, fail on bad bytes in all these ways.
 DAMAGE_ERRORS = (
@@ -24,7 +24,7 @@ PNG_XMP, PNG_ORIGIN = "XML:com.adobe.xmp", "uw_restore"
 # Not all that Pillow knows: it hands some to other programs, and takes almost any bytes for others.
 _READ_BY_PILLOW = ("JPEG", "PNG", "WEBP", "BMP", "PPM", "GIF", "JPEG2000", "AVIF", "HEIF")
 _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
-_MOSAICS = (32803, 34892)  # TIFF's photometric interpretations
+_BESIDE_A_MOSAIC = (".msk", ".ovr")
 _LONGEST_JPEG_FRAME = 2**24
 
 # check_size() is the limit here; Pillow's warning starts below it.
@@ -38,7 +38,8 @@ def format_of_photo(path: Path) -> str:
     with suppress(*DAMAGE_ERRORS), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if tiff.is_tiff(header := file.read(16)):
-            return "" if _is_camera_raw(file, header) else "TIFF"
+            is_named_otherwise = path.suffix.lower() in (*camera_raw.ENDINGS, *_BESIDE_A_MOSAIC)
+            return "" if is_named_otherwise or _is_preview(file, header) else "TIFF"
         with suppress(Image.DecompressionBombError):
             image: Any = open_picture(file)
             return "" if image.format == "GIF" and image.is_animated else image.format
@@ -50,7 +51,7 @@ def pixel_count(path: Path) -> int:
     with suppress(Image.DecompressionBombError, *DAMAGE_ERRORS), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if tiff.is_tiff(header := file.read(16)):
-            directory = tiff.first_directory(file, header)
+            directory = tiff.read_directory(file, header)
             return int(directory[ExifTags.Base.ImageWidth] * directory[ExifTags.Base.ImageLength])
         width, height = open_picture(file).size
         return width * height
@@ -89,9 +90,8 @@ def heif() -> Any:
     return pillow_heif
 
 
-def _is_camera_raw(file: BinaryIO, header: bytes) -> bool:
-    """Most RAW formats are TIFFs whose first picture is only a preview."""
-    tag, directory = ExifTags.Base, tiff.first_directory(file, header)
-    is_preview = directory.get(tag.NewSubfileType, 0) & 1
-    is_mosaic = directory.get(tag.PhotometricInterpretation) in _MOSAICS
-    return bool(header[8:10] == b"CR" or tag.DNGVersion in directory or is_preview or is_mosaic)
+def _is_preview(file: BinaryIO, header: bytes) -> bool:
+    tag, directory = ExifTags.Base, tiff.read_directory(file, header)
+    is_reduced = directory.get(tag.NewSubfileType, 0) & 1
+    is_marked = header[8:10] == b"CR" or tag.DNGVersion in directory
+    return bool(is_reduced or is_marked or camera_raw.holds_sensor_data(file, header))

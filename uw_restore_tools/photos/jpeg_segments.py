@@ -14,6 +14,7 @@ _LONGEST = 65533
 _NOT_COPIED = (
     *(b"JFIF", b"JFXX", b"AVI1", b"Exif\0", b"http://ns.adobe.com/xap/1.0/", b"ICC_PROFILE", b"Adobe"),
     *(b"MPF\0", b"urn:iso:std:iso:ts:21496", b"AROT", b"uw_restore "),
+    b"FPXR",  # FlashPix's, which hold a preview
 )
 _CREDENTIALS = 11
 
@@ -22,7 +23,10 @@ def to_copy(applist: Sequence[tuple[str, bytes]]) -> tuple[list[Segment], list[s
     """From Pillow's list, the segments that still hold for other pixels, and words for those that do not."""
     segments = [(int(name[3:]), data) for name, data in applist if name != "COM" and not data.startswith(_NOT_COPIED)]
     kept = [(number, data) for number, data in segments if number != _CREDENTIALS or not data.startswith(b"JP")]
-    return kept, ["content credentials"] if len(kept) < len(segments) else []
+    left_out = ["content credentials"] if len(kept) < len(segments) else []
+    # Samsung, HP and others spread a preview over segments of their own.
+    previews = {number for number, data in kept if is_makers((number, data)) and b"\xff\xd8\xff" in data[:32]}
+    return [segment for segment in kept if segment[0] not in previews], left_out
 
 
 def is_makers(segment: Segment) -> bool:
@@ -35,12 +39,15 @@ def extended_xmp(segments: Sequence[Segment]) -> bytes:
     return b"".join(part[4:] for part in sorted(parts, key=lambda part: part[:4]))
 
 
-def with_iptc(segments: Sequence[Segment], iptc: bytes) -> list[Segment]:
-    if not iptc or any(data.startswith(_PHOTOSHOP) for _, data in segments):
-        return list(segments)
-    resource = b"8BIM\x04\x04\0\0" + struct.pack(">I", len(iptc)) + iptc + bytes(len(iptc) % 2)
-    room = _LONGEST - len(_PHOTOSHOP)
-    return [*segments, *((13, _PHOTOSHOP + resource[at : at + room]) for at in range(0, len(resource), room))]
+def photoshop_resources(segments: Sequence[Segment], iptc: bytes) -> bytes:
+    """Those of the segments, or else one that holds this IPTC."""
+    own = b"".join(data[len(_PHOTOSHOP) :] for _, data in segments if data.startswith(_PHOTOSHOP))
+    return own or (iptc and b"8BIM\x04\x04\0\0" + struct.pack(">I", len(iptc)) + iptc + bytes(len(iptc) % 2))
+
+
+def with_photoshop_resources(segments: Sequence[Segment], resources: bytes) -> list[Segment]:
+    others, room = [each for each in segments if not each[1].startswith(_PHOTOSHOP)], _LONGEST - len(_PHOTOSHOP)
+    return [*others, *((13, _PHOTOSHOP + resources[at : at + room]) for at in range(0, len(resources), room))]
 
 
 def insert(jpeg: bytes, segments: Sequence[Segment], first: Sequence[Segment] = ()) -> bytes:

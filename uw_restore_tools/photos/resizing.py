@@ -11,7 +11,7 @@ from PIL import ExifTags, TiffTags
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
-from uw_restore_tools.photos import tiff, xmp
+from uw_restore_tools.photos import colour_spaces, sidecars, tiff, xmp
 from uw_restore_tools.photos.photo import Photo
 
 _Tag = ExifTags.Base
@@ -27,29 +27,49 @@ Scale = tuple[float, float]
 
 
 def with_pixels(photo: Photo, rgb: Array) -> Photo:
-    """``rgb`` shows the same view, at any size."""
-    (height, width), size = photo.rgb.shape[:2], (rgb.shape[1], rgb.shape[0])
-    if size == (width, height):
+    """``rgb`` shows the same view, at any size. What is not the scene is put back into it."""
+    if rgb.shape != photo.rgb.shape:
+        photo = _resized(photo, (rgb.shape[1], rgb.shape[0]))
+    if (hidden := photo.hidden()) is not None:
+        np.copyto(rgb, photo.rgb, where=hidden[..., None])
+    if photo.in_own_space is None or not colour_spaces.holds_srgb(profile := photo.metadata["icc_profile"]):
         return replace(photo, rgb=rgb)
-    scale = size[0] / width, size[1] / height
-    metadata, tags = dict(photo.metadata), _scaled_tags(photo.tiff_tags, size, scale)
+    # What was passed through keeps the colours that sRGB lacks. A lone pixel is the same only by chance.
+    same = cv2.morphologyEx((rgb == photo.rgb).all(axis=2).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    in_own_space = colour_spaces.from_srgb(rgb, profile)
+    np.copyto(in_own_space, photo.in_own_space, where=same.view(bool)[..., None])
+    return replace(photo, rgb=rgb, in_own_space=in_own_space)
+
+
+def _resized(photo: Photo, size: Size) -> Photo:
+    def picked(image: Array) -> Array:
+        return cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+    scale = size[0] / photo.rgb.shape[1], size[1] / photo.rgb.shape[0]
+    metadata = dict(photo.metadata)
     if "exif" in metadata:
         metadata["exif"] = _scaled_exif(metadata["exif"], size, scale)
     if "xmp" in metadata:
         metadata["xmp"] = xmp.scaled(metadata["xmp"], scale)
-        if _Tag.XMLPacket in tags:
-            tags[_Tag.XMLPacket] = TiffTags.BYTE, metadata["xmp"]
-    alpha = None if photo.alpha is None else cv2.resize(photo.alpha, size, interpolation=cv2.INTER_AREA)
-    return replace(photo, rgb=rgb, alpha=alpha, metadata=metadata, tiff_tags=tags)
+    return replace(
+        photo,
+        rgb=picked(photo.rgb),
+        in_own_space=None if photo.in_own_space is None else picked(photo.in_own_space),
+        alpha=None if photo.alpha is None else cv2.resize(photo.alpha, size, interpolation=cv2.INTER_AREA),
+        outside=None if photo.outside is None else picked(photo.outside.view(np.uint8)).view(bool),
+        metadata=metadata,
+        tiff_tags=_scaled_tags(photo.tiff_tags, size, scale),
+        sidecars=sidecars.scaled(photo.sidecars, scale),
+    )
 
 
 def _scaled_exif(exif: bytes, size: Size, scale: Scale) -> bytes:
     """Changed in place, since a maker's note points to its parts by their positions."""
     start = 6 if exif.startswith(b"Exif") else 0
     stored = bytearray(exif[start:])
-    order = "<" if stored.startswith(b"II") else ">"
+    order = tiff.byte_order(stored)
     try:
-        for number, kind, at in list(_entries(stored, order, struct.unpack_from(f"{order}I", stored, 4)[0])):
+        for number, kind, _, at in list(_entries(stored, order)):
             if number in _SIZES and kind in (TiffTags.SHORT, TiffTags.LONG):
                 struct.pack_into(order + _PLAIN_NUMBERS[kind], stored, at, size[_SIZES[number]])
             elif number in _DENSITIES and kind == TiffTags.RATIONAL:
@@ -67,14 +87,12 @@ def _scaled_exif(exif: bytes, size: Size, scale: Scale) -> bytes:
     return exif[:start] + stored
 
 
-def _entries(stored: bytearray, order: str, directory: int, nested: bool = False) -> Iterator[tuple[int, int, int]]:
-    """Each tag's number, type and the position of its value field, in this directory and the EXIF one below it."""
-    for index in range(struct.unpack_from(f"{order}H", stored, directory)[0]):
-        at = directory + 2 + 12 * index
-        number, kind, _, value = struct.unpack_from(f"{order}HHII", stored, at)
-        yield number, kind, at + 8
-        if number == ExifTags.IFD.Exif and not nested:
-            yield from _entries(stored, order, value, nested=True)
+def _entries(stored: bytearray, order: str) -> Iterator[tuple[int, int, int, int]]:
+    """Those of the first directory, and of the EXIF one below it."""
+    for entry in tiff.entries(stored):
+        yield entry
+        if entry[0] == ExifTags.IFD.Exif:
+            yield from tiff.entries(stored, struct.unpack_from(f"{order}I", stored, entry[3])[0])
 
 
 def _scaled_tags(tags: tiff.Tags, size: Size, scale: Scale) -> tiff.Tags:

@@ -60,7 +60,7 @@ class PhotoTask:
         photo = read_photo(job.source, partial(self._depth, job))
         with closing(restorer.stream(smoothing=0)) as stream:
             stream.lock = self.lock and lock_for(photo, self.lock)
-            restored = with_pixels(photo, stream(photo.rgb))
+            restored = with_pixels(photo, stream(photo.scene()))
             origin.left_alone = log.left_alone = int(stream.untouched)
         log.advance(1.0)
         if log.wants_picture:
@@ -91,7 +91,7 @@ def _deepest(paths: Sequence[Path]) -> Depths:
     for path in paths:
         with suppress(RestoreError):
             if (photo := read_photo(path, lambda _: 16)).has_16_bit_words:
-                deepest[photo.rgb.shape] = max(deepest[photo.rgb.shape], bits_needed(photo.rgb))
+                deepest[photo.rgb.shape] = max(deepest[photo.rgb.shape], bits_needed(photo.scene()))
     return deepest
 
 
@@ -101,6 +101,5 @@ def _small_and_upright(photo: Photo) -> Array:
 
 
 def _side_by_side(before: Photo, after: Photo) -> Photo:
-    profile = {key: value for key, value in before.metadata.items() if key == "icc_profile"}
     both = to_8_bits(np.hstack([before.upright(), after.upright()]))
-    return Photo(both, grey=before.grey, metadata=profile, assumed_bits=before.assumed_bits)
+    return Photo(both, grey=before.grey, assumed_bits=before.assumed_bits)

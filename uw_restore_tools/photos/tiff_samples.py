@@ -15,6 +15,7 @@ from PIL import ExifTags
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import MAX_PIXELS, Array, check_size
 from uw_restore_core.media.sample_depth import to_full_range
+from uw_restore_tools.photos.surround import NODATA_TAG
 
 _Tag = ExifTags.Base
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
@@ -39,6 +40,7 @@ def is_unusual(tags: Mapping[int, Any]) -> bool:
     if max(bits) > 8 and not plain:
         raise RestoreError("A TIFF of more than 8 bits must be grey or RGB, and lossless. Convert it first.")
     awkward = tags.get(_Tag.PlanarConfiguration) == _SEPARATE_PLANES or _Tag.ExtraSamples in tags
+    awkward |= 0 in tags.get(_Tag.TileOffsets, ())
     return plain and (max(bits) > 8 or (bits == {8} and awkward))
 
 
@@ -80,13 +82,16 @@ def _samples(stored: bytes, tags: Mapping[int, Any]) -> Array:
         parts = list(zip(page.dataoffsets, page.databytecounts, strict=True))
         if len(parts) != math.prod(page.chunked) or max(page.size, math.prod(page.chunks)) > _MOST_SAMPLES:
             raise ValueError("its strips or tiles do not add up to its size")
+        # GDAL leaves out the tiles of a mosaic that are all nodata or transparent.
+        may_be_sparse = page.is_tiled and (NODATA_TAG in tags or _Tag.ExtraSamples in tags)
+        parts = [part for part in parts if any(part) or not may_be_sparse]
         if not all(size and 8 <= start <= len(stored) - size for start, size in parts):
             raise ValueError("it is cut off, or a strip or tile is missing")
         planes, _, height, width, _ = page.shaped
         samples = page.asarray(maxworkers=1).reshape(planes, height, width, -1)
     if samples.dtype not in (np.uint8, np.uint16):
         raise ValueError("its tags contradict each other")
-    return np.dstack(list(samples))
+    return samples[0] if planes == 1 else np.dstack(list(samples))
 
 
 def _values(tags: Mapping[int, Any], tag: ExifTags.Base, default: int | None) -> tuple[int, ...]:

@@ -3,24 +3,26 @@
 import io
 import struct
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from uw_restore_core.atomic import Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_tools.files.kinds import PHOTO_FORMATS
-from uw_restore_tools.photos import jpeg_segments, tiff, xmp
+from uw_restore_tools.photos import colour_spaces, jpeg_segments, previews, sidecars, surround, tiff, xmp
 from uw_restore_tools.photos.formats import DAMAGE_ERRORS, PNG_HEADER_END, PNG_ORIGIN, PNG_XMP, heif
 from uw_restore_tools.photos.photo import Photo
 
 _QUALITY = 95
 _PNG_TRAILER = 12
+_OPAQUE = ("JPEG", "BMP")
 # Each kind of metadata: its name, and the formats that hold it.
 _HELD_BY = {
     "exif": ("EXIF", ("JPEG", "PNG", "TIFF", "WEBP", "HEIF")),
@@ -34,24 +36,65 @@ _HELD_BY = {
 def write_photo(photo: Photo, path: Path, origin: str = "", only_over: Snapshot | None = None) -> list[str]:
     """Write in the format that the name asks for, and return what that format could not hold."""
     kind = PHOTO_FORMATS[path.suffix.lower()]
-    lost = []
-    planes = [cv2.cvtColor(photo.rgb, cv2.COLOR_RGB2GRAY) if photo.grey else photo.rgb]
-    if photo.alpha is not None and kind in ("JPEG", "BMP"):
+    lost: list[str] = []
+    photo = _in_space_to_store(photo, kind)
+    samples, beside = _samples(photo, kind, lost), dict(photo.sidecars)
+    if photo.outside is not None and kind in _OPAQUE:
+        beside[sidecars.MASK] = surround.mask_file(photo.outside)
+    metadata = _metadata_for(photo, kind, lost)
+    with atomic_path(path, only_over) as temporary:
+        try:
+            if kind == "TIFF":
+                mask = photo.outside if photo.has_mask else None
+                tiff.write(temporary, samples, _tiff_tags(photo, metadata), mask, photo.overviews)
+            ending = origin.encode() if kind == "TIFF" else _encode(photo, samples, kind, metadata, origin.encode())
+        except DAMAGE_ERRORS as error:
+            if isinstance(error, OSError) and error.errno:  # The disk's fault, not the picture's.
+                raise
+            raise RestoreError(f"The picture cannot be stored as {kind} ({error}). Name a .png output.") from None
+        with temporary.open("ab") as file:
+            file.write(ending)
+        sidecars.write_sidecars(beside, path)  # First, so that no result is ever without them.
+    return lost
+
+
+def _in_space_to_store(photo: Photo, kind: str) -> Photo:
+    """Its own, if the format can name it and it has room for the restored colours. Else sRGB."""
+    if photo.in_own_space is None:
+        return photo
+    if kind in _HELD_BY["icc_profile"][1] and colour_spaces.holds_srgb(photo.metadata["icc_profile"]):
+        return replace(photo, rgb=photo.in_own_space)
+    profile = {"icc_profile": colour_spaces.srgb_profile()} if kind != "BMP" and not photo.grey else {}
+    metadata = {key: value for key, value in photo.metadata.items() if key != "icc_profile"} | profile
+    return replace(photo, metadata=metadata, png_chunks=[each for each in photo.png_chunks if each[0] == b"tIME"])
+
+
+def _samples(photo: Photo, kind: str, lost: list[str]) -> Array:
+    samples, alpha = cv2.cvtColor(photo.rgb, cv2.COLOR_RGB2GRAY) if photo.grey else photo.rgb, photo.alpha
+    if photo.nodata and photo.outside is not None:
+        samples = surround.with_nodata(samples, photo.outside, photo.nodata)
+    if alpha is not None and kind in _OPAQUE:
         lost.append("transparency")
-    elif photo.alpha is not None:
-        planes.append(photo.alpha)
-    samples = planes[0] if len(planes) == 1 else np.dstack(planes)
+        alpha = None
+    elif photo.outside is not None and kind not in (*_OPAQUE, "TIFF"):
+        alpha = ~photo.outside * (samples.dtype.type(np.iinfo(samples.dtype).max) if alpha is None else alpha)
+    samples = samples if alpha is None else np.dstack([samples, alpha])
     if samples.dtype != np.uint8 and kind not in ("PNG", "TIFF"):
         lost.append("16-bit depth")
-        samples = to_8_bits(samples)
-    metadata = _metadata_for(photo, kind, lost)
-    try:
-        encoded = _encode(photo, samples, kind, metadata, origin.encode())
-    except DAMAGE_ERRORS as error:
-        raise RestoreError(f"The picture cannot be stored as {kind} ({error}). Name a .png output.") from None
-    with atomic_path(path, only_over) as temporary:
-        temporary.write_bytes(encoded)
-    return lost
+        return to_8_bits(samples)
+    return samples
+
+
+def _tiff_tags(photo: Photo, metadata: dict[str, Any]) -> tiff.Tags:
+    tags = tiff.with_blocks(photo.tiff_tags, metadata) if photo.tiff_tags else tiff.tags_from(metadata)
+    renewals: dict[int, Any] = {
+        surround.METADATA_TAG: (str, sidecars.without_statistics),
+        ExifTags.Base.ImageResources: (bytes, previews.without_photoshop_thumbnails),
+    }
+    for number, (kind, renewed) in renewals.items():
+        if number in tags and isinstance(tags[number][1], kind):
+            tags[number] = tags[number][0], renewed(tags[number][1])
+    return {number: entry for number, entry in tags.items() if entry[1] != b""}
 
 
 def _metadata_for(photo: Photo, kind: str, lost: list[str]) -> dict[str, Any]:
@@ -68,12 +111,14 @@ def _metadata_for(photo: Photo, kind: str, lost: list[str]) -> dict[str, Any]:
         lost.append("maker's JPEG segments")
     if kind != "PNG" and photo.text:
         lost.append("PNG text")
+    if kind != "TIFF" and photo.tiff_tags.keys() & tiff.PLACING:
+        lost.append("place on the map")
+    if kind != "TIFF" and "exif" in metadata:
+        metadata["exif"] = previews.exif_with_thumbnail(metadata["exif"], photo.rgb)
     return metadata
 
 
 def _encode(photo: Photo, samples: Array, kind: str, metadata: dict[str, Any], origin: bytes) -> bytes:
-    if kind == "TIFF":
-        return tiff.encode(samples, photo.tiff_tags or tiff.tags_from(metadata)) + origin
     if kind == "PNG":
         png = _encode_png(photo, samples, metadata)
         chunk = b"tEXt" + PNG_ORIGIN.encode() + b"\0" + origin
@@ -83,7 +128,9 @@ def _encode(photo: Photo, samples: Array, kind: str, metadata: dict[str, Any], o
     if kind == "JPEG":
         if not metadata.get("exif", b"Exif").startswith(b"Exif"):
             metadata["exif"] = b"Exif\0\0" + metadata["exif"]  # WebP stores it without the marker that JPEG needs.
-        segments = jpeg_segments.with_iptc(photo.segments, metadata.pop("iptc", b""))
+        resources = jpeg_segments.photoshop_resources(photo.segments, metadata.pop("iptc", b""))
+        resources = previews.without_photoshop_thumbnails(resources)
+        segments = jpeg_segments.with_photoshop_resources(photo.segments, resources)
         jpeg = _save(image, kind, quality=_QUALITY, subsampling=0, **metadata)
         return jpeg_segments.insert(jpeg, segments, first=[(jpeg_segments.ORIGIN_SEGMENT, origin)] if origin else [])
     if kind == "WEBP":

@@ -9,6 +9,7 @@ _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _GAIN_MAP = ("http://ns.adobe.com/hdr-gain-map/1.0/", "http://ns.apple.com/HDRGainMap/1.0/")
 _CONTAINER = ("http://ns.google.com/photos/1.0/container/", "http://ns.google.com/photos/1.0/container/item/")
 _MOTION = ("MotionPhoto", "MicroVideo")
+_PREVIEWS = ("Thumbnails",)
 _EXTENSION = "HasExtendedXMP"
 # What EXIF's and TIFF's schemas, panoramas and DJI's calibration count in pixels: across, then down.
 _IN_PIXELS = (
@@ -24,14 +25,14 @@ def declares_gain_map(packet: bytes) -> bool:
 
 
 def without_appendices(packet: bytes) -> bytes | None:
-    """The packet less what it says of a gain map, a clip or other files after the picture. None if it is malformed."""
-    if not any(word.encode() in packet for word in (*_GAIN_MAP, *_CONTAINER, *_MOTION)):
+    """The packet less its thumbnails, and what it says of files appended to the picture. None if it is malformed."""
+    if not any(word.encode() in packet for word in (*_GAIN_MAP, *_CONTAINER, *_MOTION, *_PREVIEWS)):
         return packet
     try:
         document = minidom.parseString(packet.rstrip(b"\0"))
     except ExpatError:
         return None
-    _remove(document, (*_GAIN_MAP, *_CONTAINER), _MOTION)
+    _remove(document, (*_GAIN_MAP, *_CONTAINER), (*_MOTION, *_PREVIEWS))
     return document.documentElement.toxml().encode()  # type: ignore[union-attr]
 
 
@@ -43,6 +44,7 @@ def merged(packet: bytes, extension: bytes) -> bytes | None:
     except (ExpatError, IndexError):
         return None
     _remove(document, (), (_EXTENSION,))
+    _remove(further, (), _PREVIEWS)
     for name, value in further_root.attributes.items():
         root.setAttribute(name, value)
     for description in further_root.childNodes:
