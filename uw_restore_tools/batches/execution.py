@@ -1,5 +1,6 @@
 """A run from its plan to its summary, the same for every command and wherever its workers are."""
 
+import signal
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -31,6 +32,8 @@ def run_batch(
 ) -> int:
     """Do what is left to do, and return the exit status. Each worker makes a restorer like this one."""
     with ExitStack() as stack:
+        # SIGTERM, a scheduler's way of stopping a job, acts as Ctrl-C.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         claimed = stack.enter_context(claim([job.target for job in outputs.jobs]))
         jobs = outputs.settled(settings_of)
         report = (

@@ -1,6 +1,5 @@
 """One bar for all the workers, their notes, and the closing summary."""
 
-import signal
 import threading
 import time
 from collections import Counter
@@ -12,11 +11,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from uw_restore_tools.batches.job import Job, Outcome, Status
-from uw_restore_tools.batches.run import say
+from uw_restore_tools.batches.run import EXIT_FAILED, EXIT_SALVAGED, say
 from uw_restore_tools.files.kinds import is_photo
-
-EXIT_FAILED = 1
-EXIT_SALVAGED = 3
 
 _LOG_INTERVAL = 30.0
 _MOST_REPEATS = 3
@@ -51,15 +47,13 @@ class Tally:
 
     @contextmanager
     def showing(self) -> Iterator[None]:
-        """Show progress, and end with the summary. SIGTERM, a scheduler's way of stopping a job, acts as Ctrl-C."""
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        """Show progress, and end with the summary."""
         opening = "Stopped early; no unfinished output was kept. "
         try:
             with self._bar:
                 yield
             opening = ""
         finally:
-            signal.signal(signal.SIGTERM, previous)
             for text, count in self._photo_notes.items():
                 if count > _MOST_REPEATS:
                     say(f"{count - _MOST_REPEATS} more photos: {text}", stderr=True)

@@ -81,9 +81,6 @@ class Outputs:
             for job, found in self._found.items()
         ]
 
-    def still_to_do(self, settings_of: Callable[[Job], Settings]) -> list[Job]:
-        return [job for job in self.settled(settings_of) if not job.is_done]
-
     def _judge(self) -> None:
         self._found = {job: snapshot(job.target) for job in self.jobs}
         self.kept: dict[Job, Origin | None] = {}

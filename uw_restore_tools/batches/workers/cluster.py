@@ -1,5 +1,6 @@
 """A run's jobs as tasks of a Dask scheduler. This side only connects: it listens on nothing."""
 
+import logging
 import pickle
 import time
 import uuid
@@ -27,6 +28,7 @@ def connect(address: str) -> Any:
         raise RestoreError("--cluster needs Dask. Run `pip install '.[cluster]'` in the checkout.") from None
     if not address.strip():  # Dask would start a cluster of its own, with a dashboard open to the network.
         raise RestoreError("--cluster is empty. Give the scheduler's address, such as tcp://127.0.0.1:8786.")
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs a lost scheduler as a traceback.
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError, RuntimeError) as error:
