@@ -2,7 +2,7 @@
 # Anything not set here keeps its default.
 /**:
   ros__parameters:
-    # AIM-Net on a GPU, retinex on a CPU. For commercial work, use open.
+    # The one that suits the back end.
     model: auto
     # Shows gates, lines and buoys, while the scene keeps its shading and noise stays low.
     clarity: 0.5

@@ -2,7 +2,7 @@
 # Subscribe them to restored/image_mono.
 /**:
   ros__parameters:
-    # AIM-Net on a GPU, retinex on a CPU. For commercial work, use open.
+    # The one that suits the back end.
     model: auto
     # The most tags found and corners tracked, and light that no longer depends on the place in the frame.
     clarity: 1.0

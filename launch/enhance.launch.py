@@ -1,57 +1,91 @@
 """Restore one camera, or several: ros2 launch uw_restore enhance.launch.py image:=/camera/image_raw"""
 
+import atexit
 import os
 from pathlib import Path
+from typing import Any, List  # noqa: UP035
 
 from ament_index_python.packages import get_package_share_directory
-from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction
+from launch import LaunchContext, LaunchDescription, logging
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, TimerAction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from uw_restore_core import RestoreError
 from uw_restore_ros.dds import profile_environment
-from uw_restore_ros.launch_arguments import declared_arguments, ignored_parameters, plan_nodes
+from uw_restore_ros.launch_arguments import PlannedNode, declared_arguments, ignored_arguments, plan_nodes
+from uw_restore_ros.unattended.watchdog import CHECK_SECONDS, Watchdog
 
 CONFIG = Path(get_package_share_directory("uw_restore")) / "config"
 
 
 def warnings(context: LaunchContext) -> list[LogInfo]:
-    return [
-        LogInfo(msg=f"{name}:= has no effect on the enhance node. Set it in params_file, or with `ros2 param set`.")
-        for name in ignored_parameters(context.launch_configurations)
-    ]
+    return [LogInfo(msg=sentence) for sentence in ignored_arguments(context.launch_configurations)]
 
 
 def typed(parameters: dict) -> dict:
     """Launch would read text as YAML, and make a number of a file named 1."""
+    types = {str: str, list: List[str]}  # noqa: UP006 (launch knows no other spelling)
     return {
-        name: ParameterValue(value, value_type=str) if isinstance(value, str) else value
+        name: ParameterValue(value, value_type=types[type(value)]) if type(value) in types else value
         for name, value in parameters.items()
     }
 
 
+class Unattended:
+    """A node that comes back if it ends or hangs. Launch's own `respawn` would restart one that cannot start, too."""
+
+    def __init__(self, planned: PlannedNode, environment: dict[str, str]) -> None:
+        self._watchdog = Watchdog()
+        atexit.register(self._watchdog.close)
+        self.process = self._node = Node(
+            package="uw_restore",
+            executable="enhance_node",
+            name="enhance",
+            namespace=planned.namespace,
+            remappings=planned.remappings,
+            parameters=[each for each in (planned.params_file, typed(planned.parameters)) if each],
+            additional_env=environment | self._watchdog.environment,
+            output="screen",
+            on_exit=self._on_exit,
+        )
+
+    def watch(self, context: LaunchContext) -> None:
+        """On the event loop itself, so that the launch still ends once it has no process left."""
+        pid = (self.process.process_details or {}).get("pid") if self.process else None
+        if pid and (fault := self._watchdog.check(pid)):
+            self._say(f"{fault}, and is killed.")
+        context.asyncio_loop.call_later(CHECK_SECONDS, self.watch, context)
+
+    def _on_exit(self, event: Any, context: LaunchContext) -> list[TimerAction]:
+        self.process, delay = None, self._watchdog.respawn_delay(event.returncode)
+        if context.is_shutdown:
+            return []
+        if delay is None:
+            self._say("cannot start, and is not respawned.")
+            return []
+        self._say("has ended, and is respawned.")
+        # The very same command, since the namespaces and remappings of an including launch file are out of scope now.
+        command = {"cmd": event.cmd, "cwd": event.cwd, "env": event.env, "prefix": ""}
+        self.process = ExecuteProcess(**command, name="enhance_node", output="screen", on_exit=self._on_exit)
+        return [TimerAction(period=delay, actions=[self.process])]
+
+    def _say(self, news: str) -> None:
+        logging.get_logger("uw_restore").error(f"Node {self._node.node_name.rpartition('>')[2]} {news}")
+
+
 def enhance_nodes(context: LaunchContext) -> list[Node]:
     try:
-        nodes = plan_nodes(context.launch_configurations, CONFIG)
+        planned = plan_nodes(context.launch_configurations, CONFIG)
     except RestoreError as error:
         raise ValueError(str(error)) from None
     # Asked of ROS, since without RMW_IMPLEMENTATION it takes whichever middleware is installed.
     profile = profile_environment(CONFIG, {**os.environ, "RMW_IMPLEMENTATION": get_rmw_implementation_identifier()})
-    return [
-        Node(
-            package="uw_restore",
-            executable="enhance_node",
-            name="enhance",
-            namespace=node.namespace,
-            remappings=[("image", node.image)],
-            parameters=[each for each in (node.params_file, typed(node.parameters)) if each],
-            additional_env=profile,
-            output="screen",
-        )
-        for node in nodes
-    ]
+    nodes = [Unattended(each, profile) for each in planned]
+    for node in nodes:
+        node.watch(context)
+    return [node.process for node in nodes]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -5,9 +5,11 @@ import signal
 import sys
 
 from uw_restore_core.live.allocator import keep_freed_frames
+from uw_restore_ros.unattended.heartbeat import Heartbeat, launch_folder
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _WORKER_STOP_SECONDS = 2.0
+_BEAT_SECONDS = 0.1
 
 
 def main() -> None:
@@ -24,7 +26,10 @@ def main() -> None:
 
 
 def _run(stop_requests: list[int]) -> int:
+    heartbeat = Heartbeat(folder) if (folder := launch_folder()) else None
+
     import rclpy
+    from rclpy.clock import Clock, ClockType
     from rclpy.exceptions import ParameterException
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.signals import SignalHandlerOptions
@@ -47,14 +52,18 @@ def _run(stop_requests: list[int]) -> int:
 
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    while not stop_requests and node.worker.loop.supervisor.start_failure is None:
+    loop = node.worker.loop
+    if heartbeat:
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        node.create_timer(_BEAT_SECONDS, lambda: heartbeat.beat(loop.loading, loop.stuck_seconds), clock=steady)
+    while not stop_requests and loop.supervisor.start_failure is None and not (heartbeat and heartbeat.orphaned):
         executor.spin_once()  # The node's timers end each wait within a tenth of a second.
-    failure = node.worker.loop.supervisor.start_failure
+    failure = loop.supervisor.start_failure
     if failure is not None:
         node.get_logger().fatal(str(failure) if isinstance(failure, RestoreError) else f"Cannot start: {failure!r}")
     status = 0 if failure is None else 1
 
-    worker_ended = node.worker.loop.stop(_WORKER_STOP_SECONDS)
+    worker_ended = loop.stop(_WORKER_STOP_SECONDS)
     executor.shutdown()
     node.destroy_node()
     rclpy.try_shutdown()

@@ -3,12 +3,26 @@
 Pixels never go through the `data` setter: Humble's would check every byte in Python.
 """
 
+import importlib
 from typing import Any
 
+import cv2
 import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
 
 from uw_restore_core.media.pixels import encode_compressed
+from uw_restore_core.planes import BT601, Pixels, Planes
+
+
+def has_usual_colours(pixels: Pixels) -> bool:
+    """RGB, or BT.601 in limited range, which is all that OpenCV and ROS's converters know."""
+    return not isinstance(pixels, Planes) or (pixels.shares == BT601 and not pixels.full_range)
+
+
+def as_rgb(pixels: Pixels) -> np.ndarray:
+    if not isinstance(pixels, Planes):
+        return pixels
+    return cv2.cvtColor(pixels.i420(), cv2.COLOR_YUV2RGB_I420) if has_usual_colours(pixels) else pixels[:, :]
 
 
 def image_message(rgb: np.ndarray, header: Any) -> Image:
@@ -30,3 +44,12 @@ def compressed_message(rgb: np.ndarray, header: Any, quality: int = 95) -> Compr
 
 def nanoseconds(stamp: Any) -> int:
     return stamp.sec * 10**9 + stamp.nanosec
+
+
+def import_message(name: str) -> type | None:
+    """None where the package is not installed; only the video types' packages may be absent."""
+    package, _, kind = name.rpartition("/")
+    try:
+        return getattr(importlib.import_module(package.replace("/", ".")), kind, None)
+    except ImportError:
+        return None

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
@@ -17,27 +18,30 @@ from uw_restore_ros.settings import CHOICES, PARAMETERS, Settings
 logger = logging.getLogger("uw_restore")
 
 
-def declare_settings(node: Node) -> Settings:
-    """Declare every setting, with the user's start-up values, or raise `RestoreError`."""
-    given = {name: parameter.value for name, parameter in node._parameter_overrides.items()}
-    settings = Settings().updated(given)
-    if settings.lock_path and os.path.exists(settings.lock_path):
+def declare_settings(node: Node, remembered: dict[str, Any]) -> Settings:
+    """Declare every setting, with the user's start-up values or those of the node's last life, or raise."""
+    settings = Settings().updated({name: parameter.value for name, parameter in node._parameter_overrides.items()})
+    if any(path and os.path.exists(path) for path in settings.lock_paths):
         settings = replace(settings, locked=True)  # So that the parameter tells the truth, and can unlock.
+    settings = settings.updated(remembered)
     for name in PARAMETERS:
-        node.declare_parameter(name, getattr(settings, name), _describe(name), ignore_override=True)
+        value = getattr(settings, name)
+        value = (list(value) or [""]) if isinstance(value, tuple) else value
+        node.declare_parameter(name, value, _describe(name), ignore_override=True)
     return settings
 
 
 def watch_settings(node: Node, settings: Settings, on_change: Callable[[Settings], None]) -> None:
-    """Hand over each valid change, and refuse the others with the reason."""
+    """Hand over each valid change, and refuse the others with the reason. `on_change` may refuse one too."""
 
     def check(parameters: list[Parameter]) -> SetParametersResult:
         nonlocal settings
         try:
-            settings = settings.updated({parameter.name: parameter.value for parameter in parameters})
+            changed = settings.updated({parameter.name: parameter.value for parameter in parameters})
+            on_change(changed)
         except RestoreError as error:
             return SetParametersResult(successful=False, reason=str(error))
-        on_change(settings)
+        settings = changed
         return SetParametersResult(successful=True)
 
     node.add_on_set_parameters_callback(check)

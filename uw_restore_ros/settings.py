@@ -1,5 +1,6 @@
 """The node's parameters: every field of `Look`, and the node's own."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -11,7 +12,8 @@ from uw_restore_core.backends import BACKENDS
 from uw_restore_core.live.controls import Controls, checked_strictly
 from uw_restore_core.look import SETTINGS, Look, Setting
 from uw_restore_core.media.quirks import MATRICES, RANGES, Colours
-from uw_restore_ros.topics import TRANSPORTS
+from uw_restore_core.shrinking import check_max_height
+from uw_restore_ros.cameras.topics import TRANSPORTS
 
 RELIABILITIES = ("auto", "reliable", "best_effort")
 
@@ -22,7 +24,7 @@ def _own(default: Any, help: str, live: bool = False, choices: tuple[str, ...] =
 
 @dataclass(frozen=True)
 class Settings(Look):
-    model: str = _own("auto", "auto, aimnet, retinex, open, or the path of an exported model.")
+    model: str = _own("auto", "auto, open, open-aimnet, retinex, aimnet, or the path of an exported model.")
     backend: str = _own("auto", "What runs the model.", choices=BACKENDS)
     image_transport: str = _own("raw", "Which form of the camera's topic to read.", choices=tuple(TRANSPORTS))
     input_reliability: str = _own("auto", "Input QoS; auto follows the camera.", choices=RELIABILITIES)
@@ -30,6 +32,12 @@ class Settings(Look):
     colour_range: str = _own("auto", "The range of a YUV or video topic.", live=True, choices=tuple(RANGES))
     mask: str = _own("", "An image in which black marks what is not the scene.")
     lock_file: str = _own("", "A .json lock: applied if it exists, and written when locked is set.")
+    partners: tuple[str, ...] = _own((), "Image topics of cameras that are restored with this one, as a group.")
+    partner_masks: tuple[str, ...] = _own((), "The partners' masks, in their order; an empty one for none.")
+    partner_lock_files: tuple[str, ...] = _own((), "The partners' lock files, likewise.")
+    max_height: int = _own(0, "Shrink taller frames to this many rows first; 0 is no limit.", limits=(0, 100_000))
+    max_rate: float = _own(0.0, "The most frames restored a second; 0 is no limit.", live=True, limits=(0.0, math.inf))
+    bitrate: float = _own(8.0, "Of the H.264 topics, in Mbit/s.", live=True, limits=(0.01, 200.0))
     bypass: bool = _own(False, "Publish the camera's frames unrestored.", live=True)
     locked: bool = _own(False, "Freeze the correction as one global colour matrix.", live=True)
     jpeg_quality: int = _own(95, "Quality of restored/image/compressed.", live=True, limits=(1, 100))
@@ -45,8 +53,23 @@ class Settings(Look):
         return Colours(self.colour_matrix, self.colour_range)
 
     @property
-    def lock_path(self) -> Path | None:
-        return Path(os.path.expanduser(self.lock_file)) if self.lock_file else None
+    def lock_paths(self) -> list[Path | None]:
+        """One for each camera."""
+        names = (self.lock_file, *(self.partner_lock_files or [""] * len(self.partners)))
+        return [Path(os.path.expanduser(name)) if name else None for name in names]
+
+    @property
+    def image_depth(self) -> int:
+        """Of a raw image's queue. A group's is longer, since a frame that overflows it parts an instant."""
+        return 5 if self.partners else 2
+
+    @property
+    def one_matrix_because(self) -> str | None:
+        """The parameter that makes the correction one global matrix, which has no room for clarity."""
+        return next((name for name in ("partners", "share_correction", "correction_from") if getattr(self, name)), None)
+
+    def live_values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name, setting in PARAMETERS.items() if setting.live}
 
     def updated(self, values: dict[str, Any]) -> "Settings":
         """A copy with these values, or `RestoreError`. Names that are not ours, such as use_sim_time, are ignored."""
@@ -56,8 +79,16 @@ class Settings(Look):
                 "share_correction and correction_from are both set; give the first to one camera and the second to "
                 "the others."
             )
-        if settings.lock_file and not settings.lock_file.lower().endswith(".json"):
-            raise RestoreError(f"Parameter lock_file is {settings.lock_file!r}; name a .json file, such as dive.json.")
+        for name in ("partner_masks", "partner_lock_files"):
+            if (files := getattr(settings, name)) and len(files) != len(settings.partners):
+                raise RestoreError(
+                    f"Parameter {name} has {len(files)} entries for {len(settings.partners)} partners; give one for "
+                    "each, and '' for none."
+                )
+        for name, files in (("lock_file", [settings.lock_file]), ("partner_lock_files", settings.partner_lock_files)):
+            for file in files:
+                if file and not file.lower().endswith(".json"):
+                    raise RestoreError(f"Parameter {name} is {file!r}; name a .json file, such as dive.json.")
         return settings
 
 
@@ -79,13 +110,26 @@ def checked(name: str, value: Any) -> Any:
     if name in CHOICES:
         return checked_choice(name, value, CHOICES[name])
     setting = PARAMETERS[name]
+    if isinstance(setting.default, tuple):
+        return _checked_list(name, value)
     try:
         value = checked_strictly(name, setting, value)
+        if name == "max_height":
+            check_max_height(round(value))
     except RestoreError as error:
         raise RestoreError(f"Parameter {error}") from None
     if isinstance(value, str):
         return value.strip()
     return round(value) if type(setting.default) is int else value
+
+
+def _checked_list(name: str, value: Any) -> tuple[str, ...]:
+    """Text with commas is taken too. ROS has no empty list: it gives None for `[]`, and users write `['']`."""
+    items = value.split(",") if isinstance(value, str) else () if value is None else value
+    if not isinstance(items, list | tuple) or not all(isinstance(each, str) for each in items):
+        raise RestoreError(f"Parameter {name} is {value!r}. Give a list of text, as in ['a', 'b'].")
+    texts = tuple(each.strip() for each in items)
+    return tuple(filter(None, texts)) if name == "partners" or not any(texts) else texts
 
 
 def from_text(name: str, text: str) -> Any:
@@ -94,7 +138,7 @@ def from_text(name: str, text: str) -> Any:
     value: Any = text
     if isinstance(default, bool):
         value = {"true": True, "1": True, "false": False, "0": False}.get(word, text)
-    elif not isinstance(default, str):
+    elif not isinstance(default, str | tuple):
         with suppress(ValueError):
             value = float(word)
     return checked(name, value)

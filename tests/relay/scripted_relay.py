@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from uw_restore_core import Stream
+from uw_restore_core import Group
 from uw_restore_tools.cli import main
 
 BROKEN = Path(sys.argv.pop(1))
-restore = Stream.__call__
+restore = Group.__call__
 
 
 def scripted(*arguments):
@@ -16,5 +16,5 @@ def scripted(*arguments):
     return restore(*arguments)
 
 
-Stream.__call__ = scripted
+Group.__call__ = scripted
 main()

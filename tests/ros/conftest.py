@@ -2,13 +2,14 @@
 
 import contextlib
 import itertools
+import os
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
-_namespaces = (f"/test_{number}" for number in itertools.count())
+_namespaces = (f"/test_{os.getpid()}_{number}" for number in itertools.count())
 
 
 class Bench:
@@ -39,8 +40,8 @@ class Bench:
         command = [sys.executable, *script] if script else ENHANCE_NODE
         return self.run([*command, *ros_arguments(remaps, parameters or {}), *extra], **options)
 
-    def start_scripted(self, folder):
-        return self.start(script=[Path(__file__).with_name("scripted_node.py"), folder])
+    def start_scripted(self, folder, *arguments, **options):
+        return self.start(*arguments, script=[Path(__file__).with_name("scripted_node.py"), folder], **options)
 
     def publisher(self, topic="camera/image_raw", kind=None, depth=5, **qos):
         from rclpy.qos import QoSProfile
@@ -119,6 +120,12 @@ class Bench:
         future = client.call_async(service_type.Request(**request))
         self.wait(future.done)
         return future.result()
+
+    def get(self, *names):
+        from rcl_interfaces.srv import GetParameters
+        from rclpy.parameter import parameter_value_to_python
+
+        return list(map(parameter_value_to_python, self.call(GetParameters, "get_parameters", names=names).values))
 
     def set(self, name, value):
         from rcl_interfaces.srv import SetParameters

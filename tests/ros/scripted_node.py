@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 
-from uw_restore_core import Restorer, Stream
+from uw_restore_core import Group, Restorer
 from uw_restore_ros.enhance_node import main
 
 FOLDER = Path(sys.argv.pop(1))
@@ -29,5 +29,5 @@ def scripted(method, held_by):
 
 
 Restorer.__init__ = scripted(Restorer.__init__, "building")
-Stream.__call__ = scripted(Stream.__call__, "hung")
+Group.__call__ = scripted(Group.__call__, "hung")
 main()

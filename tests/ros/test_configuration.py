@@ -1,4 +1,4 @@
-"""Settings, topic names, CameraInfo scaling and the DDS profiles."""
+"""Settings, topic names and the DDS profiles."""
 
 import dataclasses
 import re
@@ -10,7 +10,7 @@ import yaml
 
 from uw_restore_core import RestoreError
 from uw_restore_core.look import SETTINGS, Look
-from uw_restore_ros import topics
+from uw_restore_ros.cameras import topics
 from uw_restore_ros.dds import large_frame_advice, profile_environment
 from uw_restore_ros.settings import Settings, from_text
 
@@ -20,10 +20,11 @@ CONFIG = CHECKOUT / "config"
 
 def test_the_shipped_file_and_the_reference_give_true_defaults_and_all_of_the_nodes_own():
     defaults = dataclasses.asdict(Settings())
+    lists = {name for name, default in defaults.items() if default == ()}  # ROS has no empty list to write.
     shipped = yaml.safe_load((CONFIG / "enhance.yaml").read_text())["/**"]["ros__parameters"]
     rows = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", (CHECKOUT / "docs/node.md").read_text(), re.M)
-    for listed in (shipped, {name: yaml.safe_load(value) for name, value in rows if name in defaults}):
-        assert listed.items() <= defaults.items() and listed.keys() >= defaults.keys() - SETTINGS.keys()
+    for listed in (shipped, {name: yaml.safe_load(value) for name, value in rows if name in defaults.keys() - lists}):
+        assert listed.items() <= defaults.items() and listed.keys() >= defaults.keys() - SETTINGS.keys() - lists
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,9 @@ def test_a_launch_argument_gets_its_parameters_type(name, text, meant):
         ("jpeg_quality", 80.0, 80),
         ("bypass", 1, True),
         ("input_reliability", "Best-Effort", "best_effort"),
+        ("partners", "/right/image, /down/image", ("/right/image", "/down/image")),
+        ("partners", [""], ()),
+        ("partners", None, ()),
     ],
 )
 def test_values_as_users_type_them(name, typed, meant):
@@ -73,6 +77,11 @@ def test_values_as_users_type_them(name, typed, meant):
         {"locked": None},
         {"clarity": 2},
         {"lock_file": "dive.mcap"},
+        {"max_height": 1},
+        {"bitrate": 0},
+        {"partners": [1, 2]},
+        {"partner_masks": ["a.png", "b.png"], "partners": ["/right"]},
+        {"partner_lock_files": ["a.png"], "partners": ["/right"]},
         {"share_correction": True, "correction_from": "/left/restored/correction"},
     ],
 )
@@ -97,26 +106,6 @@ def test_every_camera_gets_a_namespace_of_its_own():
 )
 def test_a_missing_publisher_comes_with_the_likely_remedy(topic, existing, remedy):
     assert remedy in topics.find_wiring_fault(topic, topics.RAW_TYPE, False, [], existing)
-
-
-def test_camera_info_is_scaled_only_when_it_describes_another_size():
-    messages = pytest.importorskip("sensor_msgs.msg", reason="ROS 2 is not installed; `make test` brings it")
-    from uw_restore_ros.camera import Calibration
-
-    info = messages.CameraInfo(width=1600, height=1200, binning_x=2, binning_y=2)
-    info.roi = messages.RegionOfInterest(x_offset=100, y_offset=60, width=800, height=600)
-    info.p[:] = [900, 0, 800, -90, 0, 900, 600, 0, 0, 0, 1, 0]
-    calibration = Calibration()
-    calibration.expected = True
-    assert calibration.for_frame(info.header, 400, 300) is None
-    calibration.add(info)
-    calibration.add(messages.CameraInfo(header=type(info.header)(stamp=type(info.header.stamp)(sec=9))))
-
-    assert calibration.for_frame(info.header, 400, 300) == info
-    half = calibration.for_frame(info.header, 200, 300)
-    assert half.p.tolist() == [450, 0, 400, -45, 0, 900, 600, 0, 0, 0, 1, 0]
-    assert (half.width, half.height, half.roi.x_offset, half.roi.width, half.roi.y_offset) == (800, 1200, 50, 400, 60)
-    assert info.width == 1600
 
 
 @pytest.mark.parametrize(

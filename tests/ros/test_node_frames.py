@@ -158,7 +158,7 @@ def test_one_camera_info_a_frame_and_none_is_waited_for(bench):
     bench.wait(lambda: nanoseconds(infos[-1].header.stamp) >= nanoseconds(outputs[-1].header.stamp))
     for output in outputs:
         (info,) = [each for each in infos if each.header == output.header]
-        assert info.k.tolist() == [150, 0, 80, 0, 150, 60, 0, 0, 1] and info.width == 160
+        assert info.k.tolist() == [150, 0, 79.75, 0, 150, 59.75, 0, 0, 1] and info.width == 160
 
 
 def test_an_output_beside_the_camera_does_not_feed_its_camera_info(bench):

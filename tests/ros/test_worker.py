@@ -15,9 +15,9 @@ import cv2
 import numpy as np
 import pytest
 
-from uw_restore_core import RestoreError, Stream
-from uw_restore_core.live import backlog, decoding, loop, supervisor
-from uw_restore_core.live.health import Health, Level
+from uw_restore_core import Group, RestoreError
+from uw_restore_core.live import backlog, decoding, feed, supervisor
+from uw_restore_core.live.health import Level
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.reef import render_scene
@@ -47,8 +47,9 @@ def wait(condition):
 
 class Running:
     def __init__(self, settings, leader):
-        self.health, self.outputs = Health(), queue.Queue()
-        self.worker = Worker(settings, self.health, lambda *output: self.outputs.put(output), leader)
+        self.outputs = queue.Queue()
+        self.worker = Worker(settings, lambda camera, *output: self.outputs.put(output), leader)
+        self.health = self.worker.loop.feeds[0].health
         self.worker.loop.start()
 
     def set(self, **values):
@@ -69,7 +70,7 @@ class Running:
 def start(monkeypatch):
     monkeypatch.setattr(supervisor, "PATIENCE_SECONDS", 600)
     monkeypatch.setattr(supervisor, "FIRST_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(loop, "UNDECODED_SECONDS", 600)
+    monkeypatch.setattr(feed, "UNDECODED_SECONDS", 600)
     started = []
 
     def start(leader=None, **settings):
@@ -82,7 +83,7 @@ def start(monkeypatch):
 
 def test_the_newest_frame_wins_and_the_rest_are_counted(start, monkeypatch):
     busy, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(Stream, "__call__", lambda _, rgb, stamp: (busy.set(), release.wait(), rgb)[-1])
+    monkeypatch.setattr(Group, "__call__", lambda _, frames: (busy.set(), release.wait(), frames)[-1])
     node = start()
     node.worker.loop.receive(image(SCENE, 0))
     assert busy.wait(60)
@@ -95,9 +96,9 @@ def test_the_newest_frame_wins_and_the_rest_are_counted(start, monkeypatch):
 
 def test_where_every_frame_is_late_some_are_still_shown(start, monkeypatch):
     ticks, release = itertools.count(), threading.Event()
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks) / 10))
+    monkeypatch.setattr(feed, "time", SimpleNamespace(monotonic=lambda: next(ticks) / 10))
     node = start(bypass=True)
-    source = node.worker.source
+    source = node.worker.sources[0]
     source.late_seconds, source.stands_alone = 0.1, lambda frame: False
     source.decode = lambda frame, after_gap: release.wait() and [frame]
     for stamp in range(10):
@@ -120,7 +121,7 @@ def test_a_lock_survives_a_failure_of_the_back_end(start, monkeypatch):
     node = start(locked=True)
     locked = node(SCENE).matrix
     with monkeypatch.context() as broken:
-        broken.setattr(Stream, "__call__", lambda *_: 1 / 0)
+        broken.setattr(Group, "__call__", lambda *_: 1 / 0)
         np.testing.assert_array_equal(node(SCENE).rgb, SCENE)
     wait(lambda: not node.shows())
     np.testing.assert_array_equal(node(GREENER).matrix, locked)
@@ -177,7 +178,11 @@ def test_a_lock_that_cannot_be_saved_still_holds(start, tmp_path):
 
 def test_the_stream_is_given_the_cameras_stamps_and_the_live_settings(start, monkeypatch):
     seen = []
-    monkeypatch.setattr(Stream, "__call__", lambda me, rgb, at: seen.append((at, me.smoothing, me.clarity)) or rgb)
+    monkeypatch.setattr(
+        Group,
+        "__call__",
+        lambda me, frames: seen.append((frames[0].seconds, me.look.smoothing, me.look.clarity)) or frames,
+    )
     node = start()
     for stamp, smoothing, clarity in [(1_500_000_000, 0.5, 1.0), (0, 0.0, 0.25)]:
         node.set(smoothing=smoothing, clarity=clarity)
@@ -220,7 +225,7 @@ def numbers_shown(node, last):
     numbers = []
     while not numbers or numbers[-1] < last:
         frame, original, _ = node.outputs.get(timeout=60)
-        assert abs(original.mean() - frame.stamp) < 3
+        assert abs(original[:, :].mean() - frame.stamp) < 3
         numbers.append(frame.stamp // 8)
     return numbers
 
@@ -255,7 +260,7 @@ def test_no_frame_from_before_an_idle_spell_comes_out_after_it(start):
     for frame in packets[:10]:
         node.worker.loop.receive(frame)
     assert numbers_shown(node, last=7) == list(range(8))
-    node.worker.source.decoder.restart()
+    node.worker.sources[0].decoder.restart()
     for frame in packets[20:]:
         node.worker.loop.receive(frame)
     assert numbers_shown(node, last=27) == list(range(20, 28))
@@ -273,7 +278,7 @@ def test_a_mask_of_the_wrong_shape_is_named_once_and_is_no_failure_of_the_back_e
 
 def test_where_stamps_stand_still_the_stream_is_told_the_time_between_arrivals(start, monkeypatch):
     seen = []
-    monkeypatch.setattr(Stream, "__call__", lambda _, rgb, at: seen.append(at) or rgb)
+    monkeypatch.setattr(Group, "__call__", lambda _, frames: seen.append(frames[0].seconds) or frames)
     node = start()
     for stamp, received_at in [(0, 50.0), (0, 50.25), (0, 51.0), (7 * 10**9, 51.5), (9 * 10**9, 51.75)]:
         node.worker.loop.receive(replace(image(SCENE, stamp), received_at=received_at))
@@ -286,8 +291,8 @@ def test_overload_skips_to_the_newest_stamp_and_names_the_cleaner_only_if_it_is_
     start, monkeypatch, denoise, cleaning_seconds, blamed
 ):
     seen, turns = queue.Queue(), threading.Semaphore(0)
-    monkeypatch.setattr(Stream, "__call__", lambda _, rgb, at: (seen.put(at), turns.acquire(), rgb)[-1])
-    monkeypatch.setattr(Stream, "cleaning_seconds", cleaning_seconds)
+    monkeypatch.setattr(Group, "__call__", lambda _, frames: (seen.put(frames[0].seconds), turns.acquire(), frames)[-1])
+    monkeypatch.setattr(Group, "cleaning_seconds", cleaning_seconds)
     node = start(denoise=denoise)
     node.worker.loop.receive(image(SCENE, 0))
     for newest in range(0, 12, 3):
@@ -298,6 +303,7 @@ def test_overload_skips_to_the_newest_stamp_and_names_the_cleaner_only_if_it_is_
         turns.release()
     turns.release()
     wait(lambda: node.outputs.qsize() == 5)
+    wait(lambda: not node.worker.loop.stuck_seconds)
     assert node.shows("The cleaner cannot keep up") == [Level.WARN] * blamed
 
 
@@ -317,7 +323,6 @@ import queue, sys
 sys.modules["av"] = sys.modules["pillow_heif"] = None
 from std_msgs.msg import Header
 import uw_restore_ros.enhance_node, uw_restore_ros.node
-from uw_restore_core.live.health import Health
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.messages import compressed_message, image_message
@@ -325,7 +330,7 @@ from uw_restore_ros.settings import Settings
 from uw_restore_ros.worker import Worker
 
 results = queue.Queue()
-loop = Worker(Settings(), Health(), lambda frame, rgb, result: results.put(result.counter)).loop
+loop = Worker(Settings(), lambda camera, frame, rgb, result: results.put(result.counter)).loop
 loop.start()
 for message in (image_message, compressed_message):
     while loop.receive(Arrival(message(render_scene(64, 48), Header()), 0)) or results.get(timeout=60) == "frames_raw":

@@ -4,7 +4,10 @@ import itertools
 import logging
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from uw_restore_core import RestoreError
 from uw_restore_core.atomic import atomic_path
@@ -25,7 +28,7 @@ class LockFile:
         self._path, self.problem = path, ""
         self.stored = Lock.read(path) if path and os.path.exists(path) else None
         if self.stored:
-            logger.info("Locked to %s; strength, clarity and smoothing wait until locked is set to false.", path)
+            logger.info("Locked to %s; strength, clarity and smoothing have no effect until locked is false.", path)
 
     def save(self, lock: Lock | None) -> None:
         """Write a new lock, and keep the file that it replaces: earlier results can be matched only with that."""
@@ -35,6 +38,8 @@ class LockFile:
         if lock is None:
             return
         try:
+            if _holds(self._path, lock):  # As after a respawn, or where two cameras name one file.
+                return
             earlier = f" The earlier one is now {self._copy_aside(self._path)}." if self._path.exists() else ""
             lock.write(self._path)
         except (OSError, RestoreError) as error:
@@ -49,3 +54,10 @@ class LockFile:
         with atomic_path(aside) as temporary:
             shutil.copy2(path, temporary)
         return aside
+
+
+def _holds(path: Path, lock: Lock) -> bool:
+    with suppress(RestoreError):
+        held = Lock.read(path)
+        return np.array_equal(held.matrix, lock.matrix) and np.array_equal(held.flat_field, lock.flat_field)  # type: ignore[arg-type]
+    return False

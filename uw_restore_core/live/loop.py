@@ -1,36 +1,40 @@
-"""The one live loop, which the node and the relay both run.
+"""The one live loop, which the node and the relay both run, for one camera or for a group.
 
-`receive` runs on the caller's thread, `_decode` on the decoding thread, and `pixels`, `restore` and `deliver` on the
-back end's. While frames pass raw, the decoding thread calls `pixels` and `deliver` itself. Every packet is decoded.
-After that a frame that has to wait gives way to a newer one, so delay cannot build up.
+`receive` runs on the caller's thread, `_decode` on a thread for each camera, and `pixels`, `restore` and `deliver` on
+the back end's. A group has one more, which takes its matched instants. While frames pass raw, the thread that has an
+instant calls `pixels` and `deliver` itself. Every packet is decoded. After that an instant that has to wait gives way
+to a newer one, so delay cannot build up.
 """
 
+import math
 import os
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from uw_restore_core.errors import MaskError
+from uw_restore_core.frame import Frame
 from uw_restore_core.frames import Array
-from uw_restore_core.live.backlog import MOST_UNDECODED, UNDECODED_SECONDS, Backlog
+from uw_restore_core.group import Group
 from uw_restore_core.live.controls import Controls
-from uw_restore_core.live.health import Condition, Health, Level, Meter
-from uw_restore_core.live.lock_file import LockFile
-from uw_restore_core.live.source import Arrival, Source
-from uw_restore_core.live.supervisor import Supervisor, reason
+from uw_restore_core.live.feed import Feed, Original, Result
+from uw_restore_core.live.health import Condition, Level
+from uw_restore_core.live.instants import Instant, Instants, RateLimit, cameras_in, gives_way
+from uw_restore_core.live.overload import Overload
+from uw_restore_core.live.source import Arrival
+from uw_restore_core.live.supervisor import Supervisor
 from uw_restore_core.lock import Lock
 from uw_restore_core.picture.correction import IDENTITY_MATRIX
-from uw_restore_core.planes import Pixels
 from uw_restore_core.restorer import Restorer
-from uw_restore_core.stream import Stream
 
-# The cleaner is blamed once this share of frames is skipped while it takes this share of the camera's time.
-_NOTABLE_SKIPPING, _NOTABLE_CLEANING = 0.1, 0.2
-_LONGEST_FREEZE_SECONDS = 0.25  # Where every frame is late, some must still be shown.
+_FIRST_FRAME_SECONDS = 120.0  # A GPU may compile its kernels for the first frame, which is loading and not a hang.
+
+Originals = dict[int, tuple[Arrival, Original]]
+"""By camera."""
 
 
 @dataclass(frozen=True)
@@ -44,48 +48,40 @@ class Setup:
     """Apply one global matrix, which other cameras can share."""
     borrow: Callable[[Arrival], Array | None] | None = None
     """Gives another camera's matrix for a frame, to apply in place of our own."""
-
-
-class Result(NamedTuple):
-    rgb: Pixels
-    matrix: Array | None
-    """The global matrix that was applied, if there was one."""
-    counter: str
+    partner_masks: tuple[str | None, ...] = ()
+    """One for each camera after the first."""
+    max_height: int = 0
+    """Taller frames are shrunk to it, raw ones too, so that the output keeps one size."""
 
 
 class LiveLoop:
-    """Restores the newest frame. The controls and the lock are kept here, so they outlive any camera or back end.
+    """Restores the newest instant. The controls and the locks are kept here, so they outlive any camera or back end.
 
     Args:
-        show: Is given each frame, its original pixels and its result. Once the frame has left, it tells ``health``.
-        lock: Applied from the start, while the controls say locked.
-        lock_file: Where each new lock is written.
+        locks: One for each camera. They are applied from the start, while the controls say locked.
     """
 
     def __init__(
-        self,
-        source: Source,
-        show: Callable[[Arrival, Pixels, Result], None],
-        health: Health,
-        setup: Setup,
-        controls: Controls,
-        lock: Lock | None = None,
-        lock_file: LockFile | None = None,
+        self, feeds: Sequence[Feed], setup: Setup, controls: Controls, locks: Sequence[Lock | None] = ()
     ) -> None:
         self.description = {"model": setup.model, "backend": setup.backend, "backend_reason": "loading"}
-        self.supervisor: Supervisor[Arrival, Result] = Supervisor(self)
-        self._source, self._show, self._health, self._setup = source, show, health, setup
-        self._controls, self._lock, self._lock_file = controls, lock, lock_file or LockFile(None)
-        self._received: Backlog[Arrival] = Backlog(MOST_UNDECODED, UNDECODED_SECONDS)
-        self._decoding = threading.Thread(target=self._decode, name="decode", daemon=True)
-        self._converting = threading.Lock()
-        self._stream: Stream | None = None
-        self._unlocked = threading.Event()
-        self._untouched = self._awaiting_lock = False
-        self._mask_problem = ""
-        self._late = self._skipped_before = 0
-        self._skips = Meter()
-        self._first_with_stamp: Arrival | None = None
+        self.supervisor: Supervisor[Instant, Originals, dict[int, Result]] = Supervisor(self)
+        self.feeds, self.rate_limit = feeds, RateLimit()
+        self._setup, self._controls = setup, controls
+        self._no_locks: list[Lock | None] = [None] * len(feeds)
+        self._locks, self._locks_are_new = list(locks) or self._no_locks, True
+        self._steering = threading.Lock()
+        self._instants = Instants(len(feeds), self._admits, self.skip) if len(feeds) > 1 else None
+        self._threads = [
+            threading.Thread(target=self._decode, args=(camera,), name="decode", daemon=True)
+            for camera in range(len(feeds))
+        ]
+        if self._instants:
+            self._threads.append(threading.Thread(target=self._match, name="match", daemon=True))
+        self._group: Group | None = None
+        self._is_first_frame = self._awaiting_lock = False
+        self._overload = Overload()
+        self._jobs: dict[object, float] = {}
 
     @property
     def controls(self) -> Controls:
@@ -93,162 +89,230 @@ class LiveLoop:
 
     @controls.setter
     def controls(self, controls: Controls) -> None:
-        self._controls = controls
-        if not controls.locked:
-            self._unlocked.set()  # The stream must hear of it, even if it is locked again before the next frame.
+        with self._steering:
+            self._controls = controls
+            if not controls.locked:  # The group must hear of it, even if it is locked again before the next frame.
+                self._locks, self._locks_are_new = self._no_locks, True
 
     @property
-    def skipped(self) -> int:
-        """Frames that gave way to a newer one."""
-        return self._received.discarded + self._late + self.supervisor.skipped
+    def locks(self) -> list[Lock | None]:
+        """Each camera's; all None while unlocked, or waiting for a frame to lock on. Setting them locks the loop."""
+        return list(self._locks)
+
+    @locks.setter
+    def locks(self, locks: Sequence[Lock | None]) -> None:
+        with self._steering:
+            self._locks, self._locks_are_new = list(locks), True
+            self._controls = replace(self._controls, locked=any(locks))
+
+    @property
+    def silent(self) -> list[int]:
+        """The cameras that the others are going on without."""
+        return self._instants.silent if self._instants else []
+
+    @property
+    def loading(self) -> bool:
+        """Whether a model, a cleaner or an engine is being made ready, which may take minutes."""
+        group = self._group
+        if group is None or getattr(group, "loading", False):
+            return True
+        return self._is_first_frame and 0 < self.stuck_seconds < _FIRST_FRAME_SECONDS
+
+    @property
+    def stuck_seconds(self) -> float:
+        """The longest that any thread has been on its present frame. It is 0 for an idle loop."""
+        began = min(self._jobs.copy().values(), default=None)
+        return 0.0 if began is None else time.monotonic() - began
 
     def start(self) -> None:
         self.supervisor.start()
-        self._decoding.start()
+        for thread in self._threads:
+            thread.start()
 
-    def receive(self, frame: Arrival) -> None:
-        self._health.received()
-        self._received.put(frame, alone=self._source.stands_alone(frame))
+    def receive(self, frame: Arrival, camera: int = 0) -> None:
+        feed = self.feeds[camera]
+        feed.health.received()
+        feed.received.put(frame, alone=self._instants is None and feed.source.stands_alone(frame))
 
     def finish(self) -> None:
         """Take no more frames, and return once the last has been shown."""
-        self._received.close()
-        self._decoding.join()
+        self._end_threads(None)
         self.supervisor.wait_until_idle()
 
     def stop(self, timeout: float) -> bool:
-        """Whether both threads ended in time. An engine build cannot be interrupted."""
-        self._received.close()
-        self._decoding.join(timeout)
-        return self.supervisor.stop(timeout) and not self._decoding.is_alive()
+        """Whether every thread ended in time. An engine build cannot be interrupted."""
+        self._end_threads(timeout)
+        return self.supervisor.stop(timeout) and not any(thread.is_alive() for thread in self._threads)
 
-    def _decode(self) -> None:
-        submitted_at = time.monotonic()
-        for received, after_gap in self._received:
-            try:
-                frames = self._source.decode(received, after_gap)
-            except Exception as error:  # Nothing that a camera sends may end the loop.
-                self._health.dropped(reason(error))
-                continue
-            now = time.monotonic()
-            is_late = len(self._received) > 0 and now - received.received_at > self._source.late_seconds
-            if is_late and now - submitted_at < _LONGEST_FREEZE_SECONDS:
-                self._late += len(frames)  # Restoring them would take the time that decoding needs to catch up.
-                continue
-            for frame in frames:
-                submitted_at = now
-                self.supervisor.submit(frame, self._controls.bypass)
+    def _end_threads(self, timeout: float | None) -> None:
+        for feed in self.feeds:
+            feed.received.close()
+        if self._instants:
+            self._instants.close()
+        for thread in self._threads:
+            thread.join(timeout)
+
+    def _decode(self, camera: int) -> None:
+        feed = self.feeds[camera]
+        for received, after_gap in feed.received:
+            with self.at_work():
+                for frame in feed.decoded(received, after_gap):
+                    if self._instants:
+                        self._instants.add(camera, frame)
+                    elif self._admits([frame]):
+                        self.supervisor.submit([frame], self._controls.bypass)
+
+    def _match(self) -> None:
+        for instant in self._instants or ():
+            with self.at_work():
+                self.supervisor.submit(instant, self._controls.bypass)
+
+    def _admits(self, instant: Instant) -> bool:
+        admitted = self.rate_limit.admits(instant)
+        for camera in () if admitted else cameras_in(instant):
+            self.feeds[camera].health.count("frames_over_rate")
+        return admitted
+
+    # The supervisor's steps.
+
+    gives_way = staticmethod(gives_way)
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        self._jobs[job := object()] = time.monotonic()
+        try:
+            yield
+        finally:
+            del self._jobs[job]
+
+    def skip(self, instant: Instant) -> None:
+        for camera in cameras_in(instant):
+            self.feeds[camera].health.count("frames_skipped")
 
     def open(self) -> Restorer:
-        if self._stream is not None:
-            failed, self._stream = self._stream, None
+        if self._group is not None:
+            failed, self._group = self._group, None
             failed.close()
         setup = self._setup
-        restorer = Restorer(setup.model, setup.backend, mask=setup.mask, **asdict(self._controls.look))
+        restorer = Restorer(setup.model, setup.backend, **asdict(self._controls.look))
+        try:
+            group = restorer.group([setup.mask, *(setup.partner_masks or [None] * (len(self.feeds) - 1))])
+        except BaseException:
+            restorer.close()
+            raise
         self.description = {
             "model": restorer.model_name,
+            "model_terms": restorer.model_terms,
             "backend": restorer.backend_name,
             "backend_reason": restorer.backend_reason,
         }
-        self._stream = restorer.stream()
-        self._stream.uniform, self._stream.lock = setup.uniform, self._lock
+        group.uniform = setup.uniform
+        self._group, self._locks_are_new, self._is_first_frame = group, True, True
         return restorer
 
-    def pixels(self, frame: Arrival) -> Pixels | None:
-        try:
-            with self._converting:
-                return self._source.pixels(frame)
-        except Exception as error:
-            self._health.dropped(reason(error))
-            return None
+    def pixels(self, instant: Instant) -> Originals | None:
+        originals = {}
+        for camera, frame in enumerate(instant):
+            if frame and (original := self.feeds[camera].original(frame, self._setup.max_height)):
+                originals[camera] = frame, original
+        return originals or None
 
-    def restore(self, frame: Arrival, rgb: Pixels) -> Result | None:
-        stream = self._steered_stream()
-        locked = stream.locked
-        borrowed = self._setup.borrow(frame) if self._setup.borrow and stream.lock is None else None
+    def restore(self, originals: Originals) -> dict[int, Result]:
+        group = self._steered_group()
+        locked, borrow = group.locked, self._setup.borrow
+        borrowed = borrow(next(iter(originals.values()))[0]) if borrow and not any(group.locks) else None
         if borrowed is not None:
-            stream.lock = Lock(borrowed)
-        try:
-            restored, self._mask_problem = stream(rgb, self._seconds(frame)), ""  # type: ignore[type-var]
-            self._untouched = stream.untouched if borrowed is None else _changes_nothing(borrowed)
-        except MaskError as error:  # Reloading cannot mend it, and the camera may yet change to the mask's shape.
-            restored, self._mask_problem = None, f"Passing raw frames. {error}"
-        if borrowed is not None and (self._untouched or not locked):
-            stream.lock = None
-        self._lock, self._awaiting_lock = stream.lock, locked and stream.lock is None
-        self._lock_file.save(self._lock)
-        if restored is None:
-            return None
-        self._note_load(stream)
-        return Result(restored, stream.matrix, "frames_untouched" if self._untouched else "frames_restored")
+            group.locks = [Lock(borrowed)] * len(group)
+        lends_nothing = borrowed is not None and np.allclose(borrowed, IDENTITY_MATRIX, atol=0.5 / 255)
+        results = {}
+        for camera, frame in enumerate(self._restore_what_fits(group, originals)):
+            if frame is not None:
+                feed = self.feeds[camera]
+                feed.untouched = group.untouched[camera] if borrowed is None else lends_nothing
+                counter = "frames_untouched" if feed.untouched else "frames_restored"
+                results[camera] = Result(frame.pixels, group.matrix, counter, originals[camera][1].camera_size)
+        if borrowed is not None and (lends_nothing or not locked):
+            group.locks = self._no_locks
+        self._keep_locks(group.locks, locked)
+        self._is_first_frame = False
+        return results
 
-    def deliver(self, frame: Arrival, rgb: Pixels, result: Result | None) -> None:
-        try:
-            self._show(frame, rgb, result or Result(rgb, IDENTITY_MATRIX, "frames_raw"))
-        except Exception as error:  # Not the back end's fault, so no reason to reload it.
-            self._health.dropped(reason(error))
+    def deliver(self, originals: Originals, results: dict[int, Result] | None) -> None:
+        for camera, (frame, original) in originals.items():
+            self.feeds[camera].deliver(frame, original, (results or {}).get(camera))
 
-    def _steered_stream(self) -> Stream:
-        stream = self._stream
-        assert stream is not None
-        if self._unlocked.is_set():
-            self._unlocked.clear()
-            stream.locked = False
-        controls = self._controls
-        stream.look, stream.locked = controls.look, controls.locked
-        return stream
+    def served(self, originals: Originals, seconds: float) -> None:
+        group = self._group
+        if group is not None and group.look.cleans:
+            height = max(original.pixels.shape[0] for _, original in originals.values())
+            self._overload.note(height, sum(feed.skipped for feed in self.feeds), group.cleaning_seconds, seconds)
+            for camera in originals:
+                self.feeds[camera].health.cleaning.add(group.cleaning_seconds)
 
-    def _seconds(self, frame: Arrival) -> float:
-        """Where stamps stand still, arrival times tell the stream how much of the scene it has missed."""
-        if self._first_with_stamp is None or self._first_with_stamp.stamp != frame.stamp:
-            self._first_with_stamp = Arrival(None, frame.stamp, received_at=frame.received_at)
-        return frame.stamp / 1e9 + (frame.received_at - self._first_with_stamp.received_at)
+    def _restore_what_fits(self, group: Group, originals: Originals) -> list[Frame | None]:
+        frames: list[Frame | None] = [None] * len(group)
+        for camera, (frame, original) in originals.items():
+            frames[camera] = Frame(original.pixels, self.feeds[camera].seconds(frame), frame.stamp)
+        problems = dict.fromkeys(originals, "")
+        while any(frames):
+            try:
+                frames = group(frames)
+                break
+            except MaskError as error:  # Reloading cannot mend it, and the camera may yet change to the mask's shape.
+                frames[error.camera], problems[error.camera] = None, f"Passing raw frames. {error}"
+        for camera, problem in problems.items():
+            self.feeds[camera].mask_problem = problem
+        return frames
 
-    def _note_load(self, stream: Stream) -> None:
-        skipped = self.skipped
-        self._skips.add(skipped > self._skipped_before)
-        self._skipped_before = skipped
-        if stream.look.cleans:
-            self._health.cleaning.add(stream.cleaning_seconds)
+    def _steered_group(self) -> Group:
+        group = self._group
+        assert group is not None
+        with self._steering:
+            if self._locks_are_new:
+                group.locks, self._locks_are_new = self._locks, False
+            group.look, group.locked = self._controls.look, self._controls.locked
+        return group
 
-    def _cleaner_is_too_slow(self) -> bool:
-        skips, controls = self._skips.values(), self._controls
-        skipping = sum(skips) > max(_NOTABLE_SKIPPING * len(skips), 1)
-        cleaning_share = self._health.cleaning.percentile(50) * self._health.inputs.rate()
-        return controls.look.cleans and not controls.bypass and skipping and cleaning_share > _NOTABLE_CLEANING
+    def _keep_locks(self, locks: list[Lock | None], locked: bool) -> None:
+        with self._steering:
+            if not self._locks_are_new:
+                self._locks = locks
+        self._awaiting_lock = locked and not any(locks)
+        for feed, lock in zip(self.feeds, locks, strict=True):
+            feed.lock_file.save(lock)
 
-    def conditions(self) -> list[Condition]:
+    # What it says of itself.
+
+    def conditions(self, camera: int = 0) -> list[Condition]:
         """What is amiss with decoding, restoring or locking."""
-        conditions = self._source.conditions()
+        feed, controls, group = self.feeds[camera], self._controls, self._group
+        conditions = feed.source.conditions()
         if trouble := self.supervisor.trouble():
             conditions.append(Condition(Level.ERROR if trouble.failed else Level.WARN, trouble.text))
-        if self._mask_problem:
-            conditions.append(Condition(Level.ERROR, self._mask_problem))
-        elif self._awaiting_lock and self._controls.locked:
+        if feed.mask_problem:
+            conditions.append(Condition(Level.ERROR, feed.mask_problem))
+        elif self._awaiting_lock and controls.locked:
             text = "Waiting for a frame worth locking on; turn the lamps on, and point the camera at the scene."
             conditions.append(Condition(Level.WARN, text))
-        if self._cleaner_is_too_slow():
-            text = (
-                "The cleaner cannot keep up with the camera, so frames are skipped; set denoise and desnow to 0, or "
-                "lower the camera's size or rate."
-            )
-            conditions.append(Condition(Level.WARN, text))
-        if problem := self._lock_file.problem:
+        if controls.look.cleans and not controls.bypass:
+            rate = min(max(each.health.inputs.rate() for each in self.feeds), self.rate_limit.rate or math.inf)
+            if getattr(group, "loading", False):
+                conditions.append(Condition(Level.WARN, "Frames are not cleaned yet: the cleaner is loading."))
+            elif advice := self._overload.advice(rate):
+                conditions.append(Condition(Level.WARN, advice))
+        if problem := feed.lock_file.problem:
             conditions.append(Condition(Level.ERROR, problem))
         return conditions
 
-    def activity(self) -> str:
+    def activity(self, camera: int = 0) -> str:
         """What is done to frames while nothing is amiss."""
         if self._controls.bypass:
             return "Passing raw frames: bypass is on."
-        if self._untouched:
+        if self.feeds[camera].untouched:
             return "The picture is unlit or featureless, so it is left alone."
         return "Restoring with a locked correction." if self._controls.locked else "Restoring."
 
-    def figures(self) -> dict[str, str]:
-        own = {"frames_skipped": str(self.skipped), "backend_failures": str(self.supervisor.failures)}
-        return {**self._health.figures(), **own}
-
-
-def _changes_nothing(matrix: Array) -> bool:
-    return np.allclose(matrix, IDENTITY_MATRIX, atol=0.5 / 255)
+    def figures(self, camera: int = 0) -> dict[str, str]:
+        feed = self.feeds[camera]
+        own = {"frames_skipped": str(feed.skipped), "backend_failures": str(self.supervisor.failures)}
+        return {**feed.health.figures(), **own}

@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections import Counter
+from contextlib import AbstractContextManager
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.planes import Pixels
 from uw_restore_core.restorer import Restorer
 
 PATIENCE_SECONDS = 1.5
@@ -14,23 +13,36 @@ PATIENCE_SECONDS = 1.5
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
 
 Work = TypeVar("Work", contravariant=True)
+Raw = TypeVar("Raw")
 Result = TypeVar("Result")
 
 
-class Steps(Protocol[Work, Result]):
-    """What is done to a frame. ``open`` and ``restore`` run on the back end's thread alone."""
+class Steps(Protocol[Work, Raw, Result]):
+    """What is done to an instant. ``open``, ``restore`` and ``served`` run on the back end's thread alone."""
 
     def open(self) -> Restorer:
         """Make the restorer, at the start and after each failure."""
 
-    def pixels(self, frame: Work) -> Pixels | None:
-        """The frame as RGB or planes, or None to drop it. It must not raise."""
+    def gives_way(self, waiting: Work, newer: Work) -> bool:
+        """Which of two to skip."""
 
-    def restore(self, frame: Work, rgb: Pixels) -> Result | None:
-        """None passes the frame on raw. Whatever this raises counts as a failure of the back end."""
+    def skip(self, instant: Work) -> None:
+        """Is told of each that will not be delivered."""
 
-    def deliver(self, frame: Work, rgb: Pixels, result: Result | None) -> None:
+    def at_work(self) -> AbstractContextManager[None]:
+        """Surrounds the back end's work on one instant."""
+
+    def pixels(self, instant: Work) -> Raw | None:
+        """Its frames as RGB or planes, or None to drop it. It must not raise."""
+
+    def restore(self, raw: Raw) -> Result:
+        """Whatever this raises counts as a failure of the back end."""
+
+    def deliver(self, raw: Raw, result: Result | None) -> None:
         """Pass on the result, or the raw pixels if it is None. Calls come in order, singly; it must not raise."""
+
+    def served(self, raw: Raw, seconds: float) -> None:
+        """Is told what a restored instant took, from its pixels to its delivery."""
 
 
 class Trouble(NamedTuple):
@@ -38,7 +50,7 @@ class Trouble(NamedTuple):
     text: str
 
 
-class Supervisor(Generic[Work, Result]):
+class Supervisor(Generic[Work, Raw, Result]):
     """One thread makes, uses and closes the ``Restorer``, since a CUDA context belongs to one thread.
 
     Attributes:
@@ -46,13 +58,13 @@ class Supervisor(Generic[Work, Result]):
         failures: How often the back end failed, or failed to reload.
     """
 
-    def __init__(self, steps: Steps[Work, Result]) -> None:
+    def __init__(self, steps: Steps[Work, Raw, Result]) -> None:
         self.start_failure: Exception | None = None
         self.failures = 0
         self._steps = steps
         self._changed = threading.Condition()
         self._waiting: tuple[int, Work] | None = None
-        self._counts: Counter[str] = Counter()
+        self._submitted = 0
         self._busy_since: float | None = None
         self._idle = False
         self._failure: str | None = None
@@ -62,11 +74,6 @@ class Supervisor(Generic[Work, Result]):
         self._newest_delivered = 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="restore", daemon=True)
-
-    @property
-    def skipped(self) -> int:
-        """Frames that gave way to a newer one."""
-        return self._counts["replaced"] + self._counts["overtaken"]
 
     def start(self) -> None:
         self._busy_since = time.monotonic()
@@ -85,17 +92,20 @@ class Supervisor(Generic[Work, Result]):
         with self._changed:
             self._changed.wait_for(lambda: self._idle and self._waiting is None, PATIENCE_SECONDS)
 
-    def submit(self, frame: Work, bypass: bool = False) -> None:
-        """Replace any frame still waiting; or deliver this one raw, on the caller's thread."""
+    def submit(self, instant: Work, bypass: bool = False) -> None:
+        """Take the place of any instant still waiting; or deliver this one raw, on the caller's thread."""
         with self._changed:
-            self._counts["submitted"] += 1
-            self._counts["replaced"] += self._waiting is not None
-            number = self._counts["submitted"]
-            raw = bypass or self._failure is not None or self._overdue()
-            self._waiting = None if raw else (number, frame)
+            is_raw = bypass or self._failure is not None or self._overdue()
+            if self._waiting is not None:
+                if not (is_raw or self._steps.gives_way(self._waiting[1], instant)):
+                    self._steps.skip(instant)
+                    return
+                self._steps.skip(self._waiting[1])
+            number = self._submitted = self._submitted + 1
+            self._waiting = None if is_raw else (number, instant)
             self._changed.notify_all()
-        if raw and (rgb := self._steps.pixels(frame)) is not None:
-            self._deliver(number, frame, rgb, None)
+        if is_raw and (raw := self._steps.pixels(instant)) is not None:
+            self._deliver(number, instant, raw, None)
 
     def trouble(self) -> Trouble | None:
         """What is amiss with restoration, if anything."""
@@ -133,7 +143,8 @@ class Supervisor(Generic[Work, Result]):
             self._busy_since = self._failure = None
             self._first_backend, self._backend = self._first_backend or restorer.backend_name, restorer.backend_name
             while (waiting := self._next_frame()) is not None:
-                self._serve(*waiting)
+                with self._steps.at_work():
+                    self._serve(*waiting)
         finally:
             restorer.close()
 
@@ -146,25 +157,27 @@ class Supervisor(Generic[Work, Result]):
             self._busy_since, self._idle = time.monotonic(), False
         return None if self._stopping.is_set() else waiting
 
-    def _serve(self, number: int, frame: Work) -> None:
-        if (rgb := self._steps.pixels(frame)) is None:
+    def _serve(self, number: int, instant: Work) -> None:
+        began = time.monotonic()
+        if (raw := self._steps.pixels(instant)) is None:
             return
         try:
-            result = self._steps.restore(frame, rgb)
+            result = self._steps.restore(raw)
         except Exception as error:
             self._failure = reason(error)
-            self._deliver(number, frame, rgb, None)
+            self._deliver(number, instant, raw, None)
             raise
         self._busy_since, self._retry_seconds = None, FIRST_RETRY_SECONDS
-        self._deliver(number, frame, rgb, result)
+        self._deliver(number, instant, raw, result)
+        self._steps.served(raw, time.monotonic() - began)
 
-    def _deliver(self, number: int, frame: Work, rgb: Pixels, result: Result | None) -> None:
+    def _deliver(self, number: int, instant: Work, raw: Raw, result: Result | None) -> None:
         with self._delivering:
             if number < self._newest_delivered:  # Raw frames went ahead of it.
-                self._counts["overtaken"] += 1
+                self._steps.skip(instant)
                 return
             self._newest_delivered = number
-            self._steps.deliver(frame, rgb, result)
+            self._steps.deliver(raw, result)
 
 
 def reason(error: Exception) -> str:

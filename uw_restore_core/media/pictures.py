@@ -1,15 +1,17 @@
 """Between FFmpeg's pictures and the core's pixels, with 4:2:0 planes kept as they are."""
 
+from typing import Any
+
 import av
 import numpy as np
 from av.video.reformatter import ColorRange
 
-from uw_restore_core.media.video_codec import RgbConverter, to_picture
+from uw_restore_core.media.quirks import LUMA_SHARES
+from uw_restore_core.media.video_codec import RgbConverter, TopicConverter, to_picture
 from uw_restore_core.planes import BT601, BT709, BT2020, Pixels, Planes
 
 _UNSPECIFIED = 2
 _TAGGED = {1: BT709, 5: BT601, 6: BT601, 9: BT2020}  # by FFmpeg's AVColorSpace
-_NAMED = {"bt601": BT601, "bt709": BT709, "bt2020": BT2020}
 _ENCODER_TAGS = {BT601: "smpte170m", BT709: "bt709", BT2020: "bt2020nc"}
 
 
@@ -17,7 +19,7 @@ def from_decoder(picture: av.VideoFrame, to_rgb: RgbConverter) -> Pixels:
     """Views of its planes, in the colours that ``to_rgb`` would take it to have. Any other layout becomes RGB."""
     colours, name, width, height = to_rgb.colours, picture.format.name, picture.width, picture.height
     guess = BT709 if min(width, height) >= 720 else BT601
-    shares = _NAMED.get(colours.matrix) or (_TAGGED | {_UNSPECIFIED: guess}).get(picture.colorspace)
+    shares = LUMA_SHARES.get(colours.matrix) or (_TAGGED | {_UNSPECIFIED: guess}).get(picture.colorspace)
     if name not in ("yuv420p", "yuvj420p") or width % 2 or height % 2 or shares is None:
         return to_rgb(picture)
     tagged_full = name == "yuvj420p" or picture.color_range == ColorRange.JPEG
@@ -26,6 +28,12 @@ def from_decoder(picture: av.VideoFrame, to_rgb: RgbConverter) -> Pixels:
         for plane in picture.planes
     )
     return Planes(luma, cb, cr, shares, tagged_full if colours.range == "auto" else colours.range == "full")
+
+
+def from_topic(picture: av.VideoFrame, message: Any, converter: TopicConverter) -> Pixels:
+    """The same for a ROS topic."""
+    rgb = converter.one_channel(picture, message)
+    return from_decoder(picture, converter.converter_for(picture)) if rgb is None else rgb
 
 
 def for_encoder(frame: Pixels) -> tuple[av.VideoFrame, dict[str, str]]:

@@ -15,8 +15,9 @@ import numpy as np
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import check_size
 from uw_restore_core.media.packets import format_of
-from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
+from uw_restore_core.media.quirks import AS_TAGGED, LUMA_SHARES, Colours, Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
+from uw_restore_core.planes import BT601, Pixels, Planes
 
 
 class FrameError(RestoreError):
@@ -47,7 +48,6 @@ _YUV_422 = {
     "yuyv": cv2.COLOR_YUV2RGB_YUY2,
 }
 _YUV_420 = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
-_RED_AND_BLUE_IN_LUMA = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 _CAMERA_ENCODINGS = {*_INTERLEAVED, *_UNLABELLED, *_YUV_422, *_YUV_420, "nv24"}
 _DEPTH_ENCODINGS = {"16uc1", "32fc1", "64fc1"}
 _SUPPORTED = (
@@ -72,6 +72,21 @@ def is_depth_format(format: str) -> bool:
 def decode_message(message: Any, quirks: Quirks | None = None) -> np.ndarray:
     """Decode any message that holds a whole picture. Only an `Image` has a step."""
     return decode_image(message, quirks) if hasattr(message, "step") else decode_compressed(message, quirks)
+
+
+def decode_pixels(message: Any, quirks: Quirks) -> Pixels:
+    """As ``decode_message``, but NV12 and NV21 stay planes."""
+    encoding = message.encoding.strip().lower() if hasattr(message, "step") else ""
+    if encoding not in _YUV_420 or holds_picture_file(message):
+        return decode_message(message, quirks)
+    width, height, colours = int(message.width), int(message.height), quirks.colours
+    _check_size(width, height)
+    _check_even(message, width, height)
+    quirks.mention_untagged(f"{encoding} frame")
+    rows = _rows(message, height * 3 // 2, width, quirks)
+    chroma = rows[height:].reshape(height // 2, -1, 2)
+    cb, cr = (np.ascontiguousarray(chroma[..., index]) for index in ((0, 1) if encoding == "nv12" else (1, 0)))
+    return Planes(rows[:height], cb, cr, LUMA_SHARES.get(colours.matrix, BT601), colours.range == "full")
 
 
 def holds_picture_file(message: Any) -> bool:
@@ -153,7 +168,7 @@ def one_channel_to_rgb(samples: np.ndarray, encoding: str, quirks: Quirks | None
 
 def yuv_to_rgb(yuv: np.ndarray, colours: Colours) -> np.ndarray:
     """For HxWx3 uint8. What ``colours`` leaves open is BT.601 and limited range."""
-    red, blue = _RED_AND_BLUE_IN_LUMA["bt601" if colours.matrix == "auto" else colours.matrix]
+    red, blue = LUMA_SHARES.get(colours.matrix, BT601)
     to_luma = np.array([red, 1 - red - blue, blue])
     to_yuv = np.array([to_luma, ((0, 0, 1) - to_luma) / (2 - 2 * blue), ((1, 0, 0) - to_luma) / (2 - 2 * red)])
     black, spans = (0, (255, 255, 255)) if colours.range == "full" else (16, (219, 224, 224))

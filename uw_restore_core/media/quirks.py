@@ -8,10 +8,12 @@ import numpy as np
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.media.sample_depth import bits_needed, describe_assumption
+from uw_restore_core.planes import BT601, BT709, BT2020
 
 logger = logging.getLogger("uw_restore")
 
-MATRICES = ("auto", "bt601", "bt709", "bt2020")
+LUMA_SHARES = {"bt601": BT601, "bt709": BT709, "bt2020": BT2020}
+MATRICES = ("auto", *LUMA_SHARES)
 RANGES = ("auto", "limited", "full")
 
 

@@ -231,6 +231,11 @@ class TopicConverter:
         self._to_rgb = RgbConverter()
 
     def __call__(self, picture: av.VideoFrame, message: Any) -> Array:
+        rgb = self.one_channel(picture, message)
+        return self.converter_for(picture)(picture) if rgb is None else rgb
+
+    def one_channel(self, picture: av.VideoFrame, message: Any) -> Array | None:
+        """A grey picture or a mosaic as RGB, and None for any other."""
         quirks, label = self._quirks, format_of(message)
         if picture.key_frame and (codec := codec_in(bytes(message.data))) and codec != codec_of(label):
             name = "H.264" if codec == H264 else "H.265"
@@ -244,12 +249,15 @@ class TopicConverter:
                     "The video has no colour, so it is shown grey. A Bayer camera must convert before encoding.",
                 )
             return one_channel_to_rgb(_samples_of(picture, 0), encoding)
-        colours = quirks.colours
+        return None
+
+    def converter_for(self, picture: av.VideoFrame) -> RgbConverter:
+        quirks, colours = self._quirks, self._quirks.colours
         if picture.colorspace == _UNSPECIFIED and colours.matrix == "auto":
             quirks.mention_untagged("video", "full" if picture.color_range == ColorRange.JPEG else "limited")
             colours = Colours("bt601", colours.range)
         self._to_rgb.colours = colours
-        return self._to_rgb(picture)
+        return self._to_rgb
 
 
 def _samples_of(picture: Any, index: int, step: int = 1) -> Array:

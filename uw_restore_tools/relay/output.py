@@ -7,8 +7,8 @@ from typing import NamedTuple
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.live.backlog import Backlog
 from uw_restore_core.live.encoding import LiveEncoder
+from uw_restore_core.live.feed import Result
 from uw_restore_core.live.health import Health, Meter
-from uw_restore_core.live.loop import Result
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.media.packets import H264
 from uw_restore_core.planes import Pixels

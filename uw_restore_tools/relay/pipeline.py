@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from uw_restore_core.live.controls import Controls
 from uw_restore_core.live.encoding import LiveEncoder
+from uw_restore_core.live.feed import Feed
 from uw_restore_core.live.health import Health
 from uw_restore_core.live.loop import LiveLoop, Setup
 from uw_restore_core.live.source import Arrival
@@ -62,7 +63,7 @@ class Relay:
         self.evidence, self._camera, self._health = evidence, camera, Health()
         self.output = Output(encoder, sender, evidence.keep_restored, self._health, compare)
         self._source = CameraSource(self._health, colours or Colours())
-        self.loop = LiveLoop(self._source, self.output.show, self._health, setup, controls, lock)
+        self.loop = LiveLoop([Feed(self._source, self.output.show, self._health)], setup, controls, [lock])
         self._stopping = threading.Event()
         self._failure: Exception | None = None
         self._threads = [
@@ -137,5 +138,5 @@ class Relay:
         return f"Sent {sent} of {self._health.total('frames_received')} frames; {self._losses()}."
 
     def _losses(self) -> str:
-        skipped, breaks = self.loop.skipped + self.output.unsent.discarded, self._health.total("video_breaks")
+        skipped, breaks = self.loop.feeds[0].skipped + self.output.unsent.discarded, self._health.total("video_breaks")
         return f"lost packets {self._camera.lost_packets}, breaks {breaks}, skipped {skipped}"

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+SMALL_MESSAGE_DEPTH = 10
 RAW_TYPE = "sensor_msgs/msg/Image"
 TRANSPORTS = {
     "raw": RAW_TYPE,
@@ -38,6 +39,13 @@ def camera_namespace(image_topic: str) -> str:
 
 def camera_info_topic(image_topic: str) -> str:
     return f"{camera_namespace(image_topic)}/camera_info"
+
+
+def may_describe(info_topic: str, image_topic: str) -> bool:
+    """Whether it is in the camera's namespace, or the one above, and not a restored camera's."""
+    namespace, own = info_topic.rpartition("/")[0], camera_namespace(image_topic)
+    is_near = namespace == own.rpartition("/")[0] or f"{namespace}/".startswith(f"{own}/")
+    return is_near and not namespace.endswith("/restored")
 
 
 def node_namespaces(image_topics: list[str]) -> list[str]:

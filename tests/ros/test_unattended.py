@@ -1,0 +1,123 @@
+"""The watchdog, with the part of launch played here: launch itself is not on PyPI. test_launch.py uses the real one."""
+
+import configparser
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from uw_restore_core.media.pixels import decode_image
+from uw_restore_ros.unattended.heartbeat import FOLDER_VARIABLE, Heartbeat
+from uw_restore_ros.unattended.watchdog import CHECK_SECONDS, Watchdog
+
+UNIT = Path(__file__).parents[2] / "config/uw-restore.service"
+
+
+@pytest.fixture
+def watchdog():
+    watchdog = Watchdog()
+    watchdog.heart = Heartbeat(Path(watchdog.environment[FOLDER_VARIABLE]))
+    yield watchdog
+    watchdog.close()
+    assert not os.path.exists(watchdog.environment[FOLDER_VARIABLE])
+
+
+@pytest.fixture
+def child():
+    with subprocess.Popen(["sleep", "600"]) as process:
+        yield process
+        process.kill()
+
+
+def seconds_until_killed(watchdog, child, meanwhile=lambda: None):
+    """Of the watchdog's own time, up to an hour."""
+    for check in range(1, round(3600 / CHECK_SECONDS)):
+        meanwhile()
+        if watchdog.check(child.pid):
+            assert child.wait(60) == -signal.SIGKILL
+            return check * CHECK_SECONDS
+    return None
+
+
+def test_an_idle_node_and_a_build_that_holds_pythons_lock_are_left_alone(watchdog, child):
+    assert seconds_until_killed(watchdog, child) is None
+    assert seconds_until_killed(watchdog, child, lambda: watchdog.heart.beat(False, 0)) is None
+    watchdog.heart.beat(True, 0)
+    assert seconds_until_killed(watchdog, child) is None
+
+
+def test_a_loop_stuck_on_a_frame_is_killed_and_given_longer_next_time(watchdog, child):
+    for expected in (4, 8):
+        watchdog.heart.beat(False, 0)
+        assert expected <= seconds_until_killed(watchdog, child, lambda: watchdog.heart.beat(False, 5)) < expected + 1
+        assert watchdog.respawn_delay(-signal.SIGKILL) < 1
+        child.__init__(child.args)
+
+
+def test_a_stopped_node_is_killed_even_while_it_loads(watchdog, child):
+    child.send_signal(signal.SIGSTOP)
+    os.waitpid(child.pid, os.WUNTRACED)
+    assert seconds_until_killed(watchdog, child) < 2
+
+
+@pytest.mark.parametrize(
+    ("has_run", "status", "respawns"), [(False, 1, 0), (False, -11, 4), (True, 1, 5), (True, 0, 5)]
+)
+def test_one_that_cannot_start_is_given_up(watchdog, has_run, status, respawns):
+    watchdog.heart.beat(not has_run, 0)
+    assert [watchdog.respawn_delay(status) is None for _ in range(respawns + 1)] == [False] * respawns + [True]
+
+
+def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench, watchdog, tmp_path):
+    camera, received, other = bench.publisher(), bench.listen(), bench.frame(bench.scene[..., ::-1].copy())
+    environment = os.environ | watchdog.environment
+    node = bench.start_scripted(tmp_path, {"jpeg_quality": 50}, env=environment)
+    bench.restored(camera, received)
+    assert all(bench.set(*each).successful for each in [("strength", 0.5), ("jpeg_quality", 70), ("locked", True)])
+    bench.restored(camera, received)
+    locked = decode_image(bench.restored(camera, received, other))
+    assert bench.set("bypass", False).successful
+    (tmp_path / "hung").touch()
+    assert "hung" in bench.film(camera, lambda: watchdog.check(node.process.pid))
+    assert watchdog.respawn_delay(node.process.wait(60)) is not None
+
+    node = bench.start({"jpeg_quality": 50}, env=environment)
+    np.testing.assert_array_equal(decode_image(bench.restored(camera, received, other)), locked)
+    assert bench.get("strength", "jpeg_quality", "locked") == [0.5, 70, True]
+
+
+def test_the_next_launch_starts_afresh(watchdog):
+    from uw_restore_ros.unattended.memory import Memory
+
+    Memory(Path(watchdog.environment[FOLDER_VARIABLE])).keep({"bypass": True}, [None])
+    later = Watchdog()
+    recalled = [Memory(Path(each.environment[FOLDER_VARIABLE])).values for each in (watchdog, later)]
+    later.close()
+    assert recalled == [{"bypass": True}, {}]
+
+
+def test_a_node_does_not_outlive_its_launch(bench, watchdog):
+    command = f"{sys.executable} -m uw_restore_ros.enhance_node --ros-args -r __ns:={bench.namespace} & wait"
+    parent = bench.run(["sh", "-c", command], env=os.environ | watchdog.environment)
+    bench.wait(lambda: bench.status())
+    parent.stop(signal.SIGKILL)
+    bench.wait(lambda: not bench.node.count_publishers(f"{bench.namespace}/restored/image"))
+
+
+def test_the_unit_retries_calmly_for_ever_and_stops_launch_as_ctrl_c_would():
+    unit = configparser.ConfigParser(strict=False, interpolation=None)
+    unit.read(UNIT)
+    service = unit["Service"]
+    assert (service["Restart"], service["KillSignal"], service["KillMode"]) == ("always", "SIGINT", "mixed")
+    assert int(service["RestartSec"]) >= 10 and unit["Unit"]["StartLimitIntervalSec"] == "0"
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_unit():
+    result = subprocess.run(["systemd-analyze", "verify", UNIT], capture_output=True, text=True)
+    assert result.returncode == 0 and UNIT.name not in result.stderr, result.stderr
