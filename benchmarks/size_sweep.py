@@ -26,7 +26,7 @@ SIZES = [
 
 def nanoseconds_a_pixel(restorer: Restorer, sizes: Sequence[tuple[int, int]], turns: int) -> list[float]:
     scene = render_scene(640, 480)
-    runs = [(restorer.stream(), cv2.resize(scene, size), []) for size in sizes]
+    runs = [(restorer.stream(), cv2.resize(scene, size), list[float]()) for size in sizes]
     for _ in range(turns):
         for stream, frame, times in runs:
             start = time.perf_counter()

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from uw_restore_core import RestoreError
+from uw_restore_core.gpu.agreement import trial_frames
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +39,7 @@ def cuda(driver, host_kernels, monkeypatch):
 
     double = CudaDouble(driver, host_kernels)
     monkeypatch.setattr("uw_restore_core.gpu.device.driver", double)
+    monkeypatch.setattr(trial_frames, "__defaults__", (201, 121))  # The double runs its threads one by one.
     return double
 
 

@@ -215,6 +215,35 @@ def test_ctrl_c_abandons_a_build(trt, cuda):
     assert trt.builds == 1 and not cached() and not cuda.held
 
 
+def test_frames_go_on_while_a_cleaners_engine_is_built(trt, cuda):
+    with closing(Restorer("retinex", "tensorrt")) as restorer:
+        may_finish, before = threading.Event(), restorer(SCENE)
+        trt.while_building = lambda monitor: may_finish.wait(60)
+        assert not restorer.backend.cleaner_is_ready("cpu")
+        assert np.array_equal(restorer(SCENE), before) and not restorer.backend.cleaner_is_ready("cpu")
+        may_finish.set()
+        assert "runs it in FP16" in restorer.backend.load_cleaner("cpu")
+        assert restorer.backend.cleaner_is_ready("cpu") and trt.builds == 2
+        with pytest.raises(RestoreError, match="neither a shipped size"):
+            while not restorer.backend.cleaner_is_ready("missing.onnx"):
+                time.sleep(0.01)
+    assert not cuda.held
+
+
+def test_closing_abandons_a_build_in_the_background(trt, cuda, caplog):
+    building = threading.Event()
+
+    def build_on(monitor):
+        building.set()
+        return all(monitor.step_complete("tactics", step) and not time.sleep(0.01) for step in range(3000))
+
+    with closing(Restorer("retinex", "tensorrt")) as restorer:
+        trt.while_building = build_on
+        restorer.backend.cleaner_is_ready("cpu")
+        assert building.wait(60)
+    assert (trt.builds, len(cached())) == (2, 1) and not cuda.held and "the CPU does" not in caplog.text
+
+
 def test_tensorrt_8_is_refused(trt):
     trt.__version__ = "8.6.2"
     with pytest.raises(RestoreError, match=r"TensorRT 8\.6\.2 is too old.*JetPack 6\.1"):

@@ -18,7 +18,6 @@ def choose_cleaner(asked: str, backend_name: str) -> str:
 class Backend(Protocol):
     name: str
     model: Model
-    usual_cleaner: str
 
     def estimate(self, thumbnail: Array) -> Correction:
         """Run the network on an SxSx3 float32 thumbnail."""
@@ -28,6 +27,9 @@ class Backend(Protocol):
 
     def load_cleaner(self, cleaner: str) -> str:
         """Have it ready before a frame needs it. Returns how it will run."""
+
+    def cleaner_is_ready(self, cleaner: str) -> bool:
+        """Never waits. A load that takes long starts in the background, and its error is raised here."""
 
     def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
         """For one stream, which closes it."""

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, cast
 
@@ -45,10 +45,9 @@ class _GpuCleaner(NamedTuple):
 
 
 class TensorRTBackend:
-    """Any thread may call it: one thread of its own holds the CUDA context and the engines."""
+    """Any thread may call it: one thread of its own runs the engines, and another builds while frames go on."""
 
     name = "tensorrt"
-    usual_cleaner = "gpu"
 
     def __init__(self, model: Model, tensorrt: TensorRT, gpu: Gpu) -> None:
         self.model = model
@@ -57,6 +56,8 @@ class TensorRTBackend:
         self._cleaners: dict[str, _GpuCleaner] = {}
         self._how_cleaners_run: dict[str, str] = {}
         self._cleanup.callback(self._cleaners.clear)
+        self._builder, self._builds = ThreadPoolExecutor(1, "uw_restore_builder"), dict[str, Future[str]]()
+        self._loading_a_cleaner = threading.Lock()
         self._cleaning_devices: set[Device] = set()
         self._cleanup.callback(_close_all, self._cleaning_devices)
         self._closed, self._process = False, os.getpid()
@@ -78,7 +79,18 @@ class TensorRTBackend:
         return self._on_owner(self._pipeline.correct, frame, grade)
 
     def load_cleaner(self, cleaner: str) -> str:
-        return self._on_owner(self._load_cleaner, cleaner)
+        self._check_usable()
+        if started := self._builds.get(cleaner):
+            return started.result()
+        return self._how_cleaners_run.get(cleaner) or self._on_owner(self._load_cleaner, cleaner)
+
+    def cleaner_is_ready(self, cleaner: str) -> bool:
+        self._check_usable()
+        if cleaner not in self._how_cleaners_run and cleaner not in self._builds:
+            self._builds[cleaner] = self._builder.submit(self._load_cleaner, cleaner)
+        if (started := self._builds.get(cleaner)) and started.done():
+            started.result()
+        return cleaner in self._how_cleaners_run
 
     def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
         self.load_cleaner(cleaner)
@@ -95,6 +107,7 @@ class TensorRTBackend:
 
     def close(self) -> None:
         self._closed = True
+        self._builder.shutdown(cancel_futures=True)
         self._owner.shutdown()
 
     @functools.cached_property
@@ -102,6 +115,10 @@ class TensorRTBackend:
         return CpuBackend(self.model)
 
     def _on_owner(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        self._check_usable()
+        return self._owner.submit(function, *arguments, **named).result()
+
+    def _check_usable(self) -> None:
         if self._closed:
             raise RestoreError("The restorer has been closed. Create another.")
         if os.getpid() != self._process:
@@ -109,21 +126,25 @@ class TensorRTBackend:
                 "This restorer runs on the GPU, which a forked process cannot use. Start workers with "
                 "multiprocessing's 'spawn', or give them a Restorer(backend='onnxruntime')."
             )
-        return self._owner.submit(function, *arguments, **named).result()
 
     def _load_cleaner(self, name: str) -> str:
-        if name not in self._how_cleaners_run:
-            cleaner = load_cleaner(name)
-            try:
-                with ExitStack() as trial:
-                    supply = _cleaner_supply(cleaner, self._tensorrt, self._gpu, self._is_open)
-                    engine, self._cleaners[name] = supply.open(trial)
-                how = f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
-            except RestoreError as error:  # Slow cleaning is better than no picture.
-                log.warning("TensorRT cannot run the cleaner %s, so the CPU does, which is slow. %s", name, error)
-                how = f"the CPU runs it, since TensorRT failed ({error})"
-            self._how_cleaners_run[name] = how
+        with self._loading_a_cleaner:
+            if name not in self._how_cleaners_run:
+                self._how_cleaners_run[name] = self._open_cleaner(name)
         return self._how_cleaners_run[name]
+
+    def _open_cleaner(self, name: str) -> str:
+        supply = _cleaner_supply(load_cleaner(name), self._tensorrt, self._gpu, self._is_open)
+        try:
+            with ExitStack() as trial:
+                engine, self._cleaners[name] = supply.open(trial)
+        except RestoreError as error:  # Slow cleaning is better than no picture.
+            if not self._is_open():
+                raise
+            log.warning("TensorRT cannot run the cleaner %s, so the CPU does, which is slow. %s", name, error)
+            self._on_cpu.load_cleaner(name)
+            return f"the CPU runs it, since TensorRT failed ({error})"
+        return f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
 
     def _start_cleaning(self, name: str, width: int, height: int) -> tuple[Device, GpuCleaning]:
         cleaner, engine, _ = self._cleaners[name]
@@ -141,7 +162,7 @@ class TensorRTBackend:
             self._owner.submit(bool)
         except RuntimeError:
             return False
-        return True
+        return not self._closed
 
 
 class _OnOwner:

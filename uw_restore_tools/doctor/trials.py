@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,7 +26,7 @@ COMPARED_SIZE = (1282, 722)
 """Large enough to travel in bands, and a multiple of nothing that a kernel would like."""
 SECONDS_A_SIZE = 1.0
 
-_KINDS: dict[str, Callable[[Array], Pixels]] = {
+_KINDS: dict[str, Callable[[Array], Any]] = {
     "RGB of odd size": lambda rgb: rgb[1:, 1:],
     "16-bit RGB": lambda rgb: rgb * np.uint16(257),
     "YUV": lambda rgb: replace(as_planes(rgb), shares=BT709),
