@@ -138,7 +138,7 @@ class Group:
 
     def _view(self, camera: int, pixels: Pixels) -> View:
         try:
-            return self._chains[camera].view(pixels, self._look)
+            return self._chains[camera].view(pixels)
         except MaskError as error:
             error.camera = camera
             raise

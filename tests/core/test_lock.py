@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 
@@ -8,6 +9,7 @@ from uw_restore_core.media.reef import render_scene
 
 LAMP = 0.3 + 0.8 * np.exp(-((np.hypot(np.arange(240) - 130, np.arange(180)[:, None] - 90) / 90) ** 2))[..., None]
 FLOOR = np.hstack([np.roll(render_scene(480, 180, index % 2), 45 * index, axis=0) for index in range(4)])
+FLOOR_AHEAD = np.hstack([render_scene(300, 180, seed) for seed in range(4)])
 SURVEY = [(FLOOR[:, left : left + 240] * LAMP).astype(np.uint8) for left in range(0, 1680, 100)]
 
 
@@ -91,3 +93,33 @@ def test_unlocking_and_locking_between_two_frames_locks_anew(restorer):
     stream.locked = True
     stream(SURVEY[8] // 2)
     assert np.allclose(stream.matrix, restorer.fit_matrix([SURVEY[8] // 2]))
+
+
+def hues(pictures):
+    small = [cv2.resize(picture, (16, 9), interpolation=cv2.INTER_AREA) / np.float32(255) for picture in pictures]
+    return np.array([cv2.cvtColor(each, cv2.COLOR_RGB2Lab)[..., 1:] for each in small])
+
+
+@pytest.mark.parametrize("turns", [0, 1, 2])
+@pytest.mark.parametrize("water", [0.6, 1.4], ids=["dark water", "bright water"])
+def test_water_above_a_reef_is_not_taken_for_the_lamps(restorer, caplog, turns, water):
+    light = np.linspace(water, 1, 180)[:, None, None]
+    photos = [
+        np.rot90((FLOOR_AHEAD[:, left : left + 240] * light).astype(np.uint8), turns) for left in range(0, 960, 80)
+    ]
+    locks = restorer.fit_lock(photos), Restorer("retinex", "onnxruntime", clarity=1).fit_lock(photos)
+    plain, evened = (hues(restorer.apply_lock(photo, lock) for photo in photos[::4]) for lock in locks)
+    assert np.linalg.norm(plain - evened, axis=-1).mean() < 3 and "share scenery" in caplog.text
+
+
+def test_a_lamp_is_still_evened_out_where_the_camera_looks_ahead():
+    photos = [(FLOOR_AHEAD[:, left : left + 240] * LAMP).astype(np.uint8) for left in range(0, 960, 80)]
+    gain = Restorer("retinex", "onnxruntime", clarity=1).fit_lock(photos).flat_field[0]
+    assert gain[16, 0, 0] > 1.3 * gain[16, 16, 0]
+
+
+def test_red_that_fades_with_an_off_centre_lamp_is_evened_out(restorer, caplog):
+    lamp = np.roll(LAMP, 30, axis=1)[:, 30:] ** (1.8, 1, 0.9)
+    photos = [(FLOOR[:, left : left + 210] * lamp).clip(0, 255).astype(np.uint8) for left in range(0, 1680, 100)]
+    lock = Restorer("retinex", "onnxruntime", clarity=1).fit_lock(photos)
+    assert "share scenery" not in caplog.text and np.abs(lock.flat_field[1]).max() > 0.02

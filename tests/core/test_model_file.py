@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -8,12 +9,12 @@ from uw_restore_core.media.reef import render_scene
 onnx = pytest.importorskip("onnx", reason="these tests write model files with the onnx package")
 
 
-def write_model(path, version="1", gain=2.0, gain_shape=(1, 3, 4, 8)):
+def write_model(path, version="1", gain=2.0, gain_shape=(1, 3, 4, 8), offset_shape=(1, 3, 4, 8)):
     """Format version 1 spelled out. Every later release must still run this file."""
     constants = {
         "matrix": np.eye(3, 4)[None, ::-1],
         "gain": np.full(gain_shape, gain),
-        "offset": np.full((1, 3, 4, 8), -0.2),
+        "offset": np.full(offset_shape, -0.2),
     }
     describe = lambda name, shape: onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)  # noqa: E731
     nodes = [
@@ -33,6 +34,19 @@ def test_any_file_that_keeps_the_contract_runs(tmp_path):
     raw = render_scene(200, 100) // 3 + 60  # Neither its lights nor its darks need protecting.
     restored = Restorer(write_model(tmp_path / "mine.onnx"), "onnxruntime")(raw)
     assert np.array_equal(restored, (raw[..., ::-1].astype(int) * 2 - 51).clip(0, 255))
+
+
+@pytest.mark.parametrize("cells", [(24, 24), (64, 64), (16, 100)])
+def test_maps_of_any_size_reach_the_picture(tmp_path, cells):
+    gain = 2 + np.random.default_rng(0).uniform(-0.2, 0.2, cells)
+    path = write_model(tmp_path / "fine.onnx", gain=gain, gain_shape=(1, 3, *cells), offset_shape=(1, 3, *cells))
+    raw = render_scene(600, 384) // 4 + 60
+    wanted = raw[..., ::-1] * cv2.resize(gain, (600, 384))[..., None] - 51
+    assert np.abs(Restorer(path, "onnxruntime")(raw) - wanted).max() < 1
+    raw[:60, :60], raw[-60:] = 200, 0  # These need protecting, and the middle does not.
+    for clarity in (0, 0.01):
+        restored = Restorer(path, "onnxruntime", clarity=clarity, borders=False)(raw)
+        assert np.abs(restored - wanted)[140:200, 200:].mean() < 1.5
 
 
 @pytest.mark.parametrize("name", SHIPPED_MODELS)

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 from uw_restore_core import Restorer
+from uw_restore_core.backends.model import Model
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture import continuity, extremes, fitting, guards, steady
 
 RECORD = Path(__file__).with_name("pinned.json")
 WIDTH, HEIGHT = 320, 180
@@ -59,9 +61,17 @@ def masked():
     return Restorer("retinex", "onnxruntime", mask=shown)(frame)
 
 
-def survey_lock(clarity):
+def for_ordinary_light():
+    """As the first releases' models, which are shown a dim frame brightened."""
+    older = Restorer("retinex", "onnxruntime")
+    del older.backend.model.metadata["exposure"]
+    return older
+
+
+def survey_lock(clarity, floor=True):
     fitter = restorer(clarity=clarity)
-    return fitter.apply_lock(lamp_lit(1.0), fitter.fit_lock([lamp_lit(time) for time in (-4.0, 0.0, 4.0)]))
+    photos = [shot(np.roll(scene(), 20 * step * floor, axis=0) * (0.25 + 1.1 * pool(100))) for step in range(9)]
+    return fitter.apply_lock(lamp_lit(1.0), fitter.fit_lock(photos))
 
 
 TINTED = (1.2, 0.92, 1.05)
@@ -74,9 +84,9 @@ CASES = {
     "dome": lambda: restorer()(scene((np.hypot(COLUMNS - 160, ROWS - 90) < 140)[..., None])),
     "mask": masked,
     "dim": lambda: restorer()(scene(0.12)),
-    "dim, brightened for the model": lambda: restorer("open")(scene(0.12)),
+    "dim, brightened for the model": lambda: for_ordinary_light()(scene(0.12)),
     "guard: nearly unlit": lambda: restorer()(scene(0.028)),
-    "guard: nearly featureless": lambda: restorer()(shot(faded(0.1))),
+    "guard: nearly featureless": lambda: restorer()(shot(faded(0.05))),
     "guard: grey": lambda: restorer()(scene()[..., [1, 1, 1]]),
     "clarity: half": lambda: restorer(clarity=0.5)(lamp_lit()),
     "clarity: full": lambda: restorer(clarity=1.0)(lamp_lit()),
@@ -87,8 +97,8 @@ CASES = {
     "steadying: an animal": lambda: last(
         [scene(np.where(((x > COLUMNS) & (ROWS < 90))[..., None], 0.3, 1)) for x in range(0, 200, 20)]
     ),
-    "headroom": lambda: restorer("open")(scene(0.12 + 0.5 * pool(50))),
-    "darkness": lambda: restorer("open")(scene(0.6 * pool(70))),
+    "headroom": lambda: restorer()(scene(np.where(pool(40) > 0.5, 1.2, 0.35))),
+    "darkness": lambda: restorer()(scene(0.6 * pool(70))),
     "lock: black water": lambda: last([scene(0.6 * pool(70))], locked=True),
     "continuity: a lamp": lambda: last([scene(), scene(1.25)]),
     "continuity: a cut": lambda: last([lamp_lit(), scene(1.2 - 1.1 * pool(100), seed=1)]),
@@ -97,6 +107,8 @@ CASES = {
     "locked": lambda: last([scene(), scene(0.7, 3.0)], locked=True),
     "lock: a matrix": lambda: survey_lock(0.0),
     "lock: a flat field": lambda: survey_lock(1.0),
+    "lock: a flat field, looking ahead": lambda: survey_lock(1.0, floor=False),
+    "last word": lambda: restorer(exposure=0.5, warmth=-0.5, saturation=1.4)(scene()),
 }
 
 
@@ -109,6 +121,26 @@ def summary(picture):
 @pytest.mark.parametrize("name", CASES)
 def test_the_picture_is_as_recorded(name):
     np.testing.assert_allclose(summary(CASES[name]()), json.loads(RECORD.read_text())[name], atol=TOLERANCE, rtol=0)
+
+
+STEPS = {
+    "dim, brightened for the model": (Model, "least_light", 0.0),
+    "guard: nearly unlit": (guards, "_UNLIT", (-1, 0)),
+    "guard: nearly featureless": (guards, "_FEATURELESS_STRUCTURE", (-1, 0)),
+    "guard: grey": (guards, "_GREY_CHROMA", (-1, 0)),
+    "headroom": (extremes, "_dimming", lambda *_: None),
+    "darkness": (extremes, "blackness", lambda *_: None),
+    "lock: black water": (fitting, "_BLACK_WEIGHT", 0),
+    "steadying: an animal": (steady, "_SLOWING_FOR_A_PASSER", 1),
+    "continuity: a lamp": (continuity, "_differ", lambda *_: False),
+    "continuity: a cut": (continuity, "_CUT", 9),
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_the_record_depends_on_the_step_that_it_is_named_for(name, monkeypatch):
+    monkeypatch.setattr(*STEPS[name])
+    assert np.abs(summary(CASES[name]()) - json.loads(RECORD.read_text())[name]).max() > TOLERANCE + 1
 
 
 if __name__ == "__main__":

@@ -61,6 +61,7 @@ def test_the_box_is_where_a_viewer_shows_it(enhance, tmp_path, orientation, turn
     [
         ((90, 255, 240), BOX, "is clipped"),
         ((2, 12, 14), BOX, "is nearly black"),
+        ((0, 22, 33), BOX, "is far darker than the photo"),
         ((150, 240, 240), "30,60,60,80", "is uneven"),
         ((70, 150, 140), "150,60,170,80", "is outside the photo, which is 160x96"),
         ((70, 150, 140), "-5,60,40,80", "is outside the photo"),

@@ -1,8 +1,5 @@
 """A stream's borders, which must not come and go."""
 
-import functools
-
-import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
@@ -11,11 +8,10 @@ from uw_restore_core.picture.borders import find_borders
 from uw_restore_core.picture.outline import NO_BORDERS, Borders
 
 # In frames. A search of a dark frame takes milliseconds, so each that finds nothing new doubles the wait.
-_SHORTEST_WAIT, _LONGEST_WAIT = 10, 160
-# In 8-bit levels, of an 8x8 mosaic: its mean since the last search, and its pixels since the last frame.
-_LIGHT_CHANGE, _CUT = 8, 30
+_SHORTEST_WAIT, _LONGEST_WAIT = 10, 80
 _KEEPING_SLACK = 2.0
 _WORTH_MOVING = 0.005
+_CORNERS = tuple(-side for side in np.divmod(np.arange(4), 2))
 
 
 class BorderWatch:
@@ -28,24 +24,21 @@ class BorderWatch:
     def __init__(self) -> None:
         self._borders = self._candidate = NO_BORDERS
         self._shape: tuple[int, ...] = ()
-        self._mosaic = np.zeros((8, 8, 3), np.uint8)
-        self._light_at_look, self._dark_cornered = 0.0, False
+        self._dark_cornered = False
         self._frames_since_look = self._sightings = self._doubt = 0
         self._wait = _SHORTEST_WAIT
 
-    def __call__(self, rgb: Array) -> Borders:
-        mosaic = rgb[_mosaic_taps(*rgb.shape[:2])]
-        before, self._mosaic = self._mosaic, mosaic if mosaic.dtype == np.uint8 else (mosaic >> 8).astype(np.uint8)
+    def known(self, shape: tuple[int, ...]) -> Borders:
+        return self._borders if shape == self._shape else NO_BORDERS
+
+    def __call__(self, rgb: Array, cut: bool = False) -> Borders:
         if rgb.shape != self._shape:
             self._shape, self._borders, cut = rgb.shape, NO_BORDERS, True
-        else:
-            # Given two arrays, cv2.norm crashes if Ctrl-C comes during the call.
-            cut = cv2.norm(cv2.absdiff(self._mosaic, before), cv2.NORM_L1) > _CUT * mosaic.size
         if self._borders != NO_BORDERS:
             self._check(rgb)
         if cut:
             self._doubt = 0
-        if self._time_to_look(cut):
+        if self._time_to_look(rgb, cut):
             self._consider(find_borders(rgb), at_once=cut or not (self._doubt or self._borders != NO_BORDERS))
         return self._borders
 
@@ -57,15 +50,15 @@ class BorderWatch:
         elif abs(blank.ceiling - known.ceiling) > 3 + known.ceiling / 5:  # The camera's gain has changed its noise.
             self._borders = blank
 
-    def _time_to_look(self, cut: bool) -> bool:
-        light = sum(cv2.mean(self._mosaic)) / 3
-        dark_cornered = sorted(map(max, self._mosaic[::7, ::7].reshape(4, 3).tolist()))[1] <= BRIGHTEST_BLACK
-        news = dark_cornered > self._dark_cornered or abs(light - self._light_at_look) > _LIGHT_CHANGE
+    def _time_to_look(self, rgb: Array, cut: bool) -> bool:
+        corners = rgb[_CORNERS].tolist()
+        dark_cornered = sorted(map(max, corners))[1] <= BRIGHTEST_BLACK * (np.iinfo(rgb.dtype).max // 255)
+        news = dark_cornered > self._dark_cornered
         self._frames_since_look += 1
         if not (cut or self._frames_since_look >= self._wait or (news and not self._doubt)):
             return False
         self._wait = _SHORTEST_WAIT if cut or news else min(2 * self._wait, _LONGEST_WAIT)
-        self._frames_since_look, self._light_at_look, self._dark_cornered = 0, light, dark_cornered
+        self._frames_since_look, self._dark_cornered = 0, dark_cornered
         return True
 
     def _consider(self, found: Borders, at_once: bool) -> None:
@@ -83,8 +76,3 @@ class BorderWatch:
         height, width = self._shape[:2]
         steps = (np.arange(48) + 0.5) / 48
         return float(borders.cover(steps * width, steps[:, None] * height, width, height).mean())
-
-
-@functools.lru_cache(maxsize=8)
-def _mosaic_taps(height: int, width: int) -> tuple[Array, Array]:
-    return np.arange(8)[:, None] * (height - 1) // 7, np.arange(8) * (width - 1) // 7

@@ -7,6 +7,10 @@ from uw_restore_core.frames import Array
 
 GRID = (32, 32)
 LEVEL = 1 / 255
+BROAD = np.ones((3, 3), np.uint8)
+"""Cells. Text is narrower."""
+_OVERLAY_SHARE = 0.12
+"""Of a frame: the most that logos and status lamps cover."""
 _TO_LUMINANCE = np.full((1, 3), 1 / 3, np.float32)
 _TO_CHROMA = np.eye(3, dtype=np.float32) - np.float32(1 / 3)
 
@@ -29,6 +33,12 @@ def tint(cells: Array) -> Array:
 
 def brightest(cells: Array) -> Array:
     return np.maximum(np.maximum(cells[..., 0], cells[..., 1]), cells[..., 2])
+
+
+def beneath_overlays(plane: Array) -> float:
+    """The highest value that cannot be an overlay's, which is narrow or covers little."""
+    rank = int((1 - _OVERLAY_SHARE) * plane.size)
+    return float(np.partition(cv2.morphologyEx(plane, cv2.MORPH_OPEN, BROAD), rank, axis=None)[rank])
 
 
 def in_each_channel(plane: Array) -> Array:

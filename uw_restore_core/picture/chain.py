@@ -9,25 +9,24 @@ from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
 from uw_restore_core.look import Look
 from uw_restore_core.picture.border_watch import BorderWatch
-from uw_restore_core.picture.cells import to_cells
+from uw_restore_core.picture.borders import find_borders
+from uw_restore_core.picture.cells import GRID, LEVEL, to_cells
 from uw_restore_core.picture.clarity import clarify, noise_left, restored_noise, sample_noise
 from uw_restore_core.picture.continuity import Continuity
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.extremes import keep_extremes
-from uw_restore_core.picture.guards import guard
+from uw_restore_core.picture.guards import evidence_in, guard
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS
-from uw_restore_core.picture.steady import Steadier
+from uw_restore_core.picture.steady import EvidenceSteadier, Steadier
 from uw_restore_core.picture.view import View, view_of
 from uw_restore_core.planes import Pixels
 
 if TYPE_CHECKING:
     from uw_restore_core.backends.base import Backend
 
-# The darker a frame, the further it is brought past the least light, to where the model saw most of its photos.
-_OVERSHOOT, _MOST_EXPOSURE = 1.0, 16.0
+_MOST_EXPOSURE = 16.0
 _NOISE_FOLLOWING = 0.1
-_LOCKED_THUMBNAIL = 32
 _LONGEST_GAP = 0.5
 """Seconds. Colour outlasts a longer one, but the pixels before it show a scene that has moved on."""
 
@@ -56,36 +55,42 @@ class Chain:
     def __init__(self, backend: "Backend", mask: Mask | None = None) -> None:
         self._backend, self._mask = backend, mask
         self.model = backend.model
-        self._borders, self._continuity, self._steadier = BorderWatch(), Continuity(), Steadier()
+        self._borders, self._continuity = BorderWatch(), Continuity()
+        self._evidence, self._steadier = EvidenceSteadier(), Steadier()
         self._noise, self._noise_left = 0.0, 1.0
         self._last_clarity: float | None = None
 
     def plan(
         self, frame: Pixels, view: View, look: Look, timestamp: float | None, lock: Lock | None, one_matrix: bool
     ) -> Plan:
-        thumbnail = view.thumbnail(frame, _LOCKED_THUMBNAIL if lock else self._backend.model.working_size)
-        cells = to_cells(thumbnail)
+        """``view`` is this frame's from ``view()``."""
+        size = GRID[0] if lock else self.model.working_size
+        cells = to_cells(thumbnail := view.thumbnail(frame, size))
         step = self._continuity(cells, timestamp)
+        if look.borders and self._borders(cast(Array, frame), step.cut) != view.borders:
+            view = self.view(frame)
+            self._continuity.remember(cells := to_cells(thumbnail := view.thumbnail(frame, size)))
         continues = step.continues and step.seconds <= _LONGEST_GAP
         if lock:
             self._last_clarity = None
             return Plan(look, view, thumbnail, lock.correction(), continues, lock, 1.0, step.seconds)
 
-        correction, evidence = self.estimate(thumbnail)
         # Colour also starts afresh after a lock, and after a change of clarity.
         colour_step = step._replace(continues=step.continues and look.clarity == self._last_clarity)
         self._last_clarity = look.clarity
+        evidence = self._evidence(evidence_in(thumbnail), colour_step, look.smoothing)
+        correction = evidence.allowed(self._unguarded(thumbnail))
         if look.clarity and not one_matrix:  # It differs from place to place.
             left = self._noise_left if look.cleans and continues else 1.0
             noise = restored_noise(view.filled(sample_noise(view.cropped(frame))), correction, left)
             self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if colour_step.continues and look.smoothing else 1)
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
-        correction = self._steadier(cells, correction, evidence, colour_step, look.smoothing)
+        correction = self._steadier(cells, correction, colour_step, look.smoothing)
         if one_matrix:
             correction = correction.weakened(look.strength)
         else:
             correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
-        return Plan(look, view, thumbnail, correction, continues, None, evidence, step.seconds)
+        return Plan(look, view, thumbnail, correction, continues, None, evidence.scene, step.seconds)
 
     def review(self, frame: Pixels, restored: Pixels, plan: Plan) -> None:
         """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""
@@ -94,20 +99,27 @@ class Chain:
             raw, rendered = (plan.view.filled(sample_noise(plan.view.cropped(each))) for each in (frame, restored))
             self._noise_left = noise_left(raw, rendered, plan.correction)
 
-    def view(self, frame: Pixels, look: Look) -> View:
-        borders = self._borders(cast(Array, frame)) if look.borders else NO_BORDERS
-        return view_of(frame.shape[1], frame.shape[0], borders, self._mask)
+    def view(self, frame: Pixels) -> View:
+        """With the borders that are known so far. It changes nothing, and refuses a mask that does not fit."""
+        return view_of(frame.shape[1], frame.shape[0], self._borders.known(frame.shape), self._mask)
 
     def glance(self, frame: Pixels, look: Look) -> tuple[View, Array]:
         """A frame's view and thumbnail, apart from any other frame."""
-        view = Chain(self._backend, self._mask).view(frame, look)
+        borders = find_borders(cast(Array, frame)) if look.borders else NO_BORDERS
+        view = view_of(frame.shape[1], frame.shape[0], borders, self._mask)
         return view, view.thumbnail(frame, self.model.working_size)
 
     def estimate(self, thumbnail: Array) -> tuple[Correction, float]:
-        """The model's correction, guarded. A model that never learned darkness is shown the frame brightened."""
-        least, light = self._backend.model.least_light, max(cv2.mean(thumbnail))
-        if light >= least:
-            return guard(thumbnail, self._backend.estimate(thumbnail))
-        exposure = min((least + _OVERSHOOT * (least - light)) / max(light, 1e-6), _MOST_EXPOSURE)
-        brightened = np.minimum(thumbnail * np.float32(exposure), 1)
-        return guard(thumbnail, self._backend.estimate(brightened).preceded_by(exposure))
+        """The model's correction of one frame, guarded, and the evidence for it."""
+        return guard(thumbnail, self._unguarded(thumbnail))
+
+    def _unguarded(self, thumbnail: Array) -> Correction:
+        """A model that never learned darkness is shown the frame brightened.
+
+        The darker it is, the further it is brought past the least light, to where the model saw most of its photos.
+        """
+        least = self.model.least_light
+        if not least or (light := max(cv2.mean(thumbnail))) >= least:
+            return self._backend.estimate(thumbnail)
+        exposure = min((2 * least - light) / max(light, LEVEL), _MOST_EXPOSURE)
+        return self._backend.estimate(np.minimum(thumbnail * np.float32(exposure), 1)).preceded_by(exposure)

@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL, in_each_channel, luminance
+from uw_restore_core.picture.cells import GRID, LEVEL, in_each_channel, luminance, tint, to_cells
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.picture.guards import chroma
 from uw_restore_core.planes import Pixels
 
 _NOISE_GRID = 20
@@ -55,15 +54,14 @@ def _deviation(samples: Array) -> float:
 
 
 def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: float) -> Correction:
-    correction = correction.resampled(GRID)
-    small = correction.to_map_size(thumbnail)
-    picture = correction.unclipped(small)
+    small = to_cells(thumbnail)
+    picture = correction.resampled(GRID).unclipped(small)
     colour = _blur(picture)
     light = luminance(colour)
 
     # Detail finer than a cell is known from the thumbnail.
     fine = cv2.transform(thumbnail, correction.slope().mean(axis=0, keepdims=True))
-    within_cells = correction.to_map_size(fine * fine) - correction.to_map_size(fine) ** 2
+    within_cells = to_cells(fine * fine) - to_cells(fine) ** 2
     contrast = np.sqrt(_blur((luminance(picture) - light) ** 2 + np.abs(within_cells)) + 1e-8)
 
     # Where no light comes back there is nothing to reveal, and black water stays black.
@@ -79,10 +77,14 @@ def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: flo
     wanted_light = light + evening * (_WANTED_LIGHT - light)
 
     # Colour noise and a codec's blocks would become blotches, so colour is lifted far less than brightness.
-    paler = correction.desaturated(float(lift.mean()) ** (_COLOUR_EXPONENT - 1)) if chroma(small) > 0.01 else correction
+    paler = (
+        correction.desaturated(float(lift.mean()) ** (_COLOUR_EXPONENT - 1))
+        if cv2.norm(tint(small), cv2.NORM_INF) > LEVEL / 100
+        else correction
+    )
     wanted = colour + in_each_channel(wanted_light - light)
     scale = in_each_channel(lift)
-    return paler.followed_by(scale, wanted - scale * _blur(paler.unclipped(small)))
+    return paler.followed_by(scale, wanted - scale * _blur(paler.resampled(GRID).unclipped(small)))
 
 
 def _blur(cells: Array) -> Array:

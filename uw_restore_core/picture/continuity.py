@@ -1,21 +1,26 @@
-"""Whether a frame follows on from the last. Nothing of the past, colour or pixels, may outlast a cut or a gap."""
+"""Whether a frame follows on from the last. This alone decides it, for the colour, the cleaner and the borders."""
 
 import math
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.cells import GRID, LEVEL, beneath_overlays, brightest
 
 _ASSUMED_INTERVAL = 1 / 30
 TIME_JUMP = 1.0
-# Changes from one frame to the next, in 0..1, that mean a new scene: of a channel's mean, and of an 8x8 mosaic.
-_LIGHT_CHANGE = 0.06
-_CUT = 0.10
+# Shares of the frame's light by which a new scene differs from the last frame: in a channel's mean, or in a mosaic.
+_LIGHT_CHANGE, _CUT = 0.125, 0.2
+_MOSAIC = 8
 
 
 class Step(NamedTuple):
+    cut: bool
+    """Whether the picture shows a new scene, or the same in another light."""
     continues: bool
+    """Whether there is neither a cut nor a jump in time."""
     seconds: float
     """Since the last frame."""
 
@@ -23,11 +28,19 @@ class Step(NamedTuple):
 class Continuity:
     def __init__(self) -> None:
         self._timestamp: float | None = None
-        self._mosaic: Array | None = None
+        self._cells: Array | None = None
+        self._ceiling = 0.0
 
-    def __call__(self, thumbnail: Array, timestamp: float | None) -> Step:
+    def __call__(self, cells: Array, timestamp: float | None) -> Step:
+        before, ceiling = self._cells, self._ceiling
+        self.remember(cells)
+        cut = before is None or _differ(before, cells, max(ceiling, self._ceiling))
         seconds = self._interval(timestamp)
-        return Step(not self._scene_changed(thumbnail) and 0 < seconds <= TIME_JUMP, seconds)
+        return Step(cut, not cut and 0 < seconds <= TIME_JUMP, seconds)
+
+    def remember(self, cells: Array) -> None:
+        """What the next frame is compared with."""
+        self._cells, self._ceiling = cells, beneath_overlays(brightest(cells))
 
     def _interval(self, timestamp: float | None) -> float:
         """Absent, zero and repeated stamps say nothing, so they count as one frame."""
@@ -37,9 +50,15 @@ class Continuity:
             return _ASSUMED_INTERVAL
         return self._timestamp - previous
 
-    def _scene_changed(self, thumbnail: Array) -> bool:
-        previous, self._mosaic = self._mosaic, cv2.resize(thumbnail, (8, 8), interpolation=cv2.INTER_AREA)
-        if previous is None:
-            return True
-        change = self._mosaic - previous
-        return max(map(abs, cv2.mean(change))) > _LIGHT_CHANGE or cv2.norm(change, cv2.NORM_L1) > _CUT * change.size
+
+def _differ(before: Array, now: Array, ceiling: float) -> bool:
+    """Under the ceiling, text or a fish in the lamps weighs no more than as much of a dark scene."""
+    before, now = np.minimum(before, ceiling), np.minimum(now, ceiling)
+    light, change = (max(cv2.mean(before)) + max(cv2.mean(now))) / 2, now - before
+    mosaic = cv2.resize(change, (_MOSAIC, _MOSAIC), interpolation=cv2.INTER_AREA)
+    # Neighbouring cells have different noise, of which a piece of the mosaic keeps this much.
+    noise = cv2.norm(change[::2] - change[1::2], cv2.NORM_L1) / change.size * _MOSAIC / GRID[0]
+    return (
+        max(map(abs, cv2.mean(mosaic))) > _LIGHT_CHANGE * light + LEVEL / 4
+        or cv2.norm(mosaic, cv2.NORM_L1) / mosaic.size > _CUT * light + noise + LEVEL / 4
+    )

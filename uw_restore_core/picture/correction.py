@@ -64,7 +64,12 @@ class Correction:
     def followed_by(self, scale: Array, shift: Array) -> "Correction":
         """This correction, then ``scale * colour + shift``. Both are given for each channel, or both as maps."""
         if scale.ndim > 1:
-            return Correction(self.matrix, self.gain * scale, self.offset * scale + shift)
+            # Whole multiples of its own cells, so that none of its detail is blurred away.
+            width, height = (
+                own * -(-other // own) for own, other in zip(self.map_size, scale.shape[1::-1], strict=True)
+            )
+            first, second = (each.resampled((width, height)) for each in (self, Correction(self.matrix, scale, shift)))
+            return Correction(self.matrix, first.gain * second.gain, first.offset * second.gain + second.offset)
         affine = np.zeros((3, 4))
         affine.flat[::5], affine[:, 3] = scale, shift
         return Correction(self.matrix, cv2.transform(self.gain, affine[:, :3]), cv2.transform(self.offset, affine))
@@ -95,7 +100,10 @@ class Correction:
             return self
         if self.map_size == (1, 1):  # OpenCV 4.5 takes a single cell for a column of three numbers.
             return Correction(self.matrix, *(np.tile(part, (size[1], size[0], 1)) for part in (self.gain, self.offset)))
-        return Correction(self.matrix, cv2.resize(self.gain, size), cv2.resize(self.offset, size))
+        how = cv2.INTER_AREA if max(size) < min(self.map_size) else cv2.INTER_LINEAR
+        return Correction(
+            self.matrix, *(cv2.resize(part, size, interpolation=how) for part in (self.gain, self.offset))
+        )
 
     def placed(self, left: float, top: float, right: float, bottom: float) -> "Correction":
         """From a correction of this part of a frame, given in shares of its sides, one for the whole frame."""

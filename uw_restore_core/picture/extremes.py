@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL, brightest, in_each_channel, luminance, ramp, tint
+from uw_restore_core.picture.cells import BROAD, GRID, LEVEL, brightest, in_each_channel, luminance, ramp, tint
 from uw_restore_core.picture.correction import Correction
 
 # A cell's brightest channel bends from the knee towards the ceiling, which leaves room for the detail inside the cell.
@@ -20,12 +20,10 @@ _MOST_GAIN_IN_BLACK = 2.5
 _WINDOW = cv2.getGaussianKernel(7, 1.5, cv2.CV_32F)
 _FAINTEST_EDGE = 20 * LEVEL
 _LEAST_DETAIL, _MOST_DETAIL = 0.7, 2.0
-_BROAD = np.ones((3, 3), np.uint8)
 
 
 def keep_extremes(cells: Array, correction: Correction) -> Correction:
-    correction = correction.resampled(GRID)
-    picture, raw_peak = correction.unclipped(cells), brightest(cells)
+    picture, raw_peak = correction.resampled(GRID).unclipped(cells), brightest(cells)
     dimming, black = _dimming(brightest(picture), raw_peak), blackness(raw_peak)
     if black is None:
         if dimming is None:
@@ -46,7 +44,7 @@ def blackness(raw_peak: Array) -> Array | None:
     darkest, lightest, _, _ = cv2.minMaxLoc(raw_peak)
     if darkest >= min(_LIT * _BLACK_LIMITS[1], max(_FLOOR_SHARE[1] * lightest, _LIT * _BLACK_LIMITS[0])):
         return None
-    light = max(cv2.minMaxLoc(cv2.erode(raw_peak, _BROAD))[1], LEVEL)  # Eroding leaves out text.
+    light = max(cv2.minMaxLoc(cv2.erode(raw_peak, BROAD))[1], LEVEL)  # Eroding leaves out text.
     black = min(max(_BLACK_SHARE * light, _BLACK_LIMITS[0]), _BLACK_LIMITS[1])
     span = (_LIT - 1) * black
     low, floor = np.sort(raw_peak, axis=None)[[raw_peak.size // 32, raw_peak.size // 4]].tolist()

@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import brightest, to_cells
+from uw_restore_core.picture.cells import GRID, LEVEL, brightest, to_cells
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.picture.extremes import blackness, keep_extremes
 
 _FIELD_BLUR, _MOST_FIELD_GAIN = 1.5, 6.0
+_MOST_SCENERY, _EVEN_LIGHT = 0.04, 0.05
+"""Deviations: of the channels' shares of a colour, and of the logarithm of the light."""
 # Underwater channels are nearly collinear, so a free fit has huge terms that cancel, and amplifies noise. This ridge,
 # the variance of two 8-bit levels, holds the unseen directions of colour to the identity.
 _RIDGE = (2 / 255) ** 2
@@ -20,7 +22,11 @@ _LEAST_WEIGHT = 1e-3
 
 
 class LampField:
-    """How a camera's lamps light its frame: the blurred mean of many photos, in which the scenery averages out."""
+    """How a camera's lamps light its frame: the blurred mean of many photos, in which the scenery averages out.
+
+    Attributes:
+        shows_scenery: It did not average out, as when water lies above a reef. Only a round fall-off is then trusted.
+    """
 
     def __init__(self, thumbnails: Sequence[Array]) -> None:
         mean = to_cells(np.mean(thumbnails, axis=0))
@@ -28,11 +34,14 @@ class LampField:
         margin = round(4 * _FIELD_BLUR)
         padded = np.pad(np.log(mean + 1 / 255), [(margin, margin)] * 2 + [(0, 0)], "reflect", reflect_type="odd")
         field = np.exp(cv2.GaussianBlur(padded, (0, 0), _FIELD_BLUR)[margin:-margin, margin:-margin])
-        light = field.mean(axis=2, keepdims=True)
         # Where no photo shows anything, the lamps do not reach, and there is nothing to even out.
         black = blackness(brightest(field))
-        lit = np.ones_like(light) if black is None or black.min() == 1 else 1 - black[..., None]
+        lit = np.ones_like(field[..., :1]) if black is None or black.min() == 1 else 1 - black[..., None]
         colour = (field * lit).sum(axis=(0, 1)) / lit.sum()
+        self.shows_scenery = _scenery(field, lit) > _MOST_SCENERY
+        if self.shows_scenery:
+            field = colour * _round_fall_off(field, lit)
+        light = field.mean(axis=2, keepdims=True)
         self._gain = (np.minimum(colour.mean() / light, _MOST_FIELD_GAIN) ** lit).repeat(3, axis=2)
         # What a gain leaves is colour: red fades faster than blue on the longer way to the corners.
         evened = field * self._gain
@@ -45,6 +54,34 @@ class LampField:
     def followed_by(self, matrix: Array) -> Correction:
         """One correction that flattens a frame and then applies the matrix."""
         return Correction(matrix, self._gain, cv2.transform(self._offset, matrix) - self._gain * matrix[:, 3])
+
+
+def _scenery(field: Array, lit: Array) -> float:
+    """How much of a field's hue no lamp explains. A lamp's light is redder where it is brighter, along both axes."""
+    total = field.sum(axis=2, keepdims=True)
+    hue, light = field / total, np.log(total)
+    lamps = min(_slopes(hue, light, lit), key=lambda slope: slope[0])
+    rest = _centred(hue - (lamps[0] > 0) * lamps * light, lit, (0, 1))
+    return float(np.sqrt((rest**2).sum() / lit.sum()))
+
+
+def _round_fall_off(field: Array, lit: Array) -> Array:
+    """The dimming away from the middle that both axes show. A horizon shows along one only."""
+    out = np.add.outer(*(np.linspace(-1, 1, side, dtype=np.float32) ** 2 for side in GRID))[..., None]
+    slopes = _slopes(np.log(field.sum(axis=2, keepdims=True)), out, lit)
+    light = np.exp(min(max(map(np.max, slopes)), 0) * out)
+    return np.asarray(light * lit.sum() / (light * lit).sum())
+
+
+def _slopes(values: Array, cause: Array, lit: Array) -> list[Array]:
+    """Of each channel against the cause: within columns, and within rows."""
+    pairs = ((_centred(values, lit, axis), _centred(cause, lit, axis)) for axis in (0, 1))
+    return [np.mean(ours * theirs, (0, 1)) / (np.mean(theirs**2) + _EVEN_LIGHT**2) for ours, theirs in pairs]
+
+
+def _centred(values: Array, lit: Array, axis: int | tuple[int, int]) -> Array:
+    mean = (values * lit).sum(axis, keepdims=True) / (lit.sum(axis, keepdims=True) + LEVEL)
+    return np.asarray((values - mean) * lit)
 
 
 class MatrixFit:

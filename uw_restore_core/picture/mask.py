@@ -12,9 +12,9 @@ from uw_restore_core.frames import Array, check_size
 
 _REMEDY = "Give a picture of the camera's shape, with what is not the scene painted black and the rest white."
 _SHAPE_TOLERANCE = 0.02
-# Shares of white: paint is no lighter than the first, and JPEG's ringing in it seldom lighter than the second.
-_LIGHTEST_PAINT, _PAINT_RINGING = 0.03, 0.08
-_MORE_THAN_IS_PAINTED = 0.25
+# In levels, with white at 255: how far saving moves flat paint, and the lightest black of a photo and of a drawing.
+_SAVING_ERROR, _LIGHTEST_PAINT, _LIGHTEST_INK = 2, 8, 64
+_TWO_TONED = 0.9
 
 MaskSource = str | os.PathLike[str] | Array
 
@@ -30,23 +30,17 @@ class Mask:
         if not levels.size or not np.isfinite(levels).all():
             raise RestoreError(f"{self._name} is empty, or holds values that are not finite. {_REMEDY}")
         check_size(levels.shape[1], levels.shape[0])
-        colours = _as_bytes(np.atleast_3d(levels)[..., :3])
-        brightest = colours.max(axis=2)
-        drawing = _is_drawing(brightest)
-        self._hidden = (brightest <= 127 if drawing else _paint(colours, brightest)).astype(np.uint8)
-        if self._hidden.mean() > 0.99:
-            raise RestoreError(f"{self._name} is black nearly all over, which leaves no scene. {_REMEDY}")
-        self._report(drawing)
-
-    def _report(self, drawing: bool) -> None:
+        self._hidden = _black(_as_bytes(np.atleast_3d(levels)[..., :3]))
         log, share = logging.getLogger("uw_restore"), float(self._hidden.mean())
-        if not share:
-            log.warning("%s has no black in it, so it hides nothing. %s", self._name, _REMEDY)
-        elif share > _MORE_THAN_IS_PAINTED and not drawing:
-            doubt = "If that is more than you painted, the frame's own black was taken for paint"
+        if share > 0.99:
+            raise RestoreError(f"{self._name} is black nearly all over, which leaves no scene. {_REMEDY}")
+        if share > 1 / 2:
+            doubt = "If that is more than you painted, the frame has black of its own, or the mask is inverted"
             log.warning("%s hides %.1f%% of the frame. %s. %s", self._name, 100 * share, doubt, _REMEDY)
-        else:
+        elif share:
             log.info("%s hides %.1f%% of the frame, which is left as it is.", self._name, 100 * share)
+        else:
+            log.warning("%s has no black in it, so it hides nothing. %s", self._name, _REMEDY)
 
     def hidden(self, width: int, height: int) -> Array:
         """HxW uint8 that is 1 where a frame of this size does not show the scene."""
@@ -63,28 +57,16 @@ def _as_bytes(levels: Array) -> Array:
     return scaled.clip(0, 255, out=scaled).round(out=scaled).astype(np.uint8)
 
 
-def _is_drawing(levels: Array) -> bool:
-    """Whether it has one dark tone and one light one, apart from the edges between them. A dark photo has more."""
-    light = (levels > 127).astype(np.uint8)
-    edges = cv2.morphologyEx(light, cv2.MORPH_GRADIENT, np.ones((9, 9), np.uint8)).astype(bool)
-    counts = np.bincount(levels[~edges], minlength=256)
-    if counts.sum() < 0.05 * levels.size:  # It is tiny, or all fine pattern.
-        return bool(np.mean((levels > 38) & (levels < 217)) < 0.1)
-    tone = int(counts[:128].argmax())
-    darker, between = counts[: max(tone - 1, 0)].sum(), counts[tone + 4 : 217].sum()
-    return bool(darker <= 0.002 * counts.sum() and between <= 0.03 * counts.sum() and tone < 64)
-
-
-def _paint(colours: Array, brightest: Array) -> Array:
-    """In a painted photo: solid patches of its darkest level, and what is far darker than the rest of the photo."""
-    # JPEG smears the photo's colour into the paint, but hardly its luma.
-    luma = cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY) if colours.shape[2] == 3 else brightest
-    solid, luma = (cv2.morphologyEx(each, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) for each in (brightest, luma))
-    if (black := int(solid.min())) > 255 * _LIGHTEST_PAINT:
-        return np.zeros_like(solid)
-    photo = luma[cv2.erode(solid, np.ones((17, 17), np.uint8)) > black + 1]
-    darkest = np.percentile(photo, 3) if photo.size else 0
-    return (solid == black) | (luma < min(0.45 * darkest, 255 * _PAINT_RINGING))
+def _black(colours: Array) -> Array:
+    """The darker tone of a drawing, or the solid black of a painted frame."""
+    # JPEG smears a frame's colour into the paint, but hardly its luma.
+    luma = cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY) if colours.shape[2] == 3 else colours[..., 0]
+    solid = cv2.morphologyEx(luma, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    darkest, light = int(solid.min()), colours.max(axis=2) > 255 // 2
+    black = solid <= darkest + _SAVING_ERROR
+    if darkest < _LIGHTEST_INK and np.mean(black | (luma > 255 - _LIGHTEST_INK)) > _TWO_TONED:
+        return (~light).astype(np.uint8)
+    return (black & (darkest <= _LIGHTEST_PAINT)).astype(np.uint8)
 
 
 def _read(path: Path) -> Array:

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL, brightest, ramp
+from uw_restore_core.picture.cells import BROAD, GRID, LEVEL, brightest, ramp
 
 # Coarse enough that a swaying camera, marine snow and small fish change little.
-_SIZE = (16, 16)
-# Cells are compared by their ratio, so that a dim scene behaves as a bright one. The floor keeps noise out of it.
-_FLOOR = 12 * LEVEL
+_SIZE = (GRID[0] // 2, GRID[1] // 2)
+# Cells are compared by their ratio. A floor, of this share of the scene's light, keeps the dark ones' noise out of it.
+_FLOOR = 0.1
 _SAME, _OTHER = 0.06, 0.2
 _PASSER_CELLS = (1, 3)
 # Shares that must be as they were: of all the lit cells, and of those that lie clear of the passer.
@@ -18,32 +18,31 @@ _LIT_SHARE = 0.25
 """Of the frame's mean. Black water looks the same wherever the camera points, so it proves nothing."""
 # Seconds in which the remembered scene follows: with nothing passing, beside a passer, and behind it.
 _FOLLOWING, _FOLLOWING_BESIDE, _FOLLOWING_BEHIND = 0.5, 1.0, 20.0
-_MARGIN = np.ones((3, 3), np.uint8)
 
 
 class PasserWatch:
     def start(self, cells: Array) -> None:
-        self._scene = np.log(cv2.resize(cells, _SIZE, interpolation=cv2.INTER_AREA) + _FLOOR)
+        self._scene = cv2.resize(cells, _SIZE, interpolation=cv2.INTER_AREA)
 
     def __call__(self, cells: Array, seconds: float) -> tuple[float, Array | None]:
         """How surely something is passing, from 0 to 1; and if so, a mask of the cells that lie clear of it."""
         coarse = cv2.resize(cells, _SIZE, interpolation=cv2.INTER_AREA)
-        seen = np.log(coarse + _FLOOR)
-        change = brightest(cv2.absdiff(seen, self._scene))
+        floor = _FLOOR * max(cv2.mean(self._scene)) + 2 * LEVEL
+        change = brightest(np.abs(np.log((coarse + floor) / (self._scene + floor))))
         passer: Array = cv2.inRange(change, _OTHER, np.inf)
         if passing := ramp(cv2.countNonZero(passer), *_PASSER_CELLS):
-            light, near = brightest(coarse), cv2.dilate(passer, _MARGIN)
+            light, near = brightest(coarse), cv2.dilate(passer, BROAD)
             lit: Array = cv2.inRange(light, _LIT_SHARE * cv2.mean(light)[0], np.inf)
             same, rest = lit & cv2.inRange(change, 0, _SAME), cv2.subtract(lit, near)
             passing *= ramp(_share(same, lit), *_SAME_OF_ALL) * ramp(
                 _share(cv2.subtract(same, near), rest), *_SAME_OF_REST
             )
         if not passing:
-            cv2.accumulateWeighted(seen, self._scene, min(seconds / _FOLLOWING, 1))
+            cv2.accumulateWeighted(coarse, self._scene, min(seconds / _FOLLOWING, 1))
             return 0.0, None
         for following, where in ((_FOLLOWING_BESIDE, ~passer), (_FOLLOWING_BEHIND, passer)):
             rate = passing / following + (1 - passing) / _FOLLOWING
-            cv2.accumulateWeighted(seen, self._scene, min(seconds * rate, 1), where)
+            cv2.accumulateWeighted(coarse, self._scene, min(seconds * rate, 1), where)
         return passing, cv2.resize(rest, GRID, interpolation=cv2.INTER_NEAREST)
 
 

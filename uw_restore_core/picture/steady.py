@@ -6,15 +6,39 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID
+from uw_restore_core.picture.cells import GRID, LEVEL
 from uw_restore_core.picture.continuity import Step
 from uw_restore_core.picture.correction import Correction
+from uw_restore_core.picture.guards import Evidence
 from uw_restore_core.picture.passers import PasserWatch
 
 _MOST_CONTRAST_CHANGE = 2.0
 _SLOWING_FOR_A_PASSER = 40
 _FAINTEST_CONTRAST = 0.01
-_AT_REST = [(1.0, 0.0, 1.0, 0.0)] * 3
+_SLOWING_FOR_EVIDENCE = 10
+_AT_REST = [(1.0, 0.0) * 2] * 3
+
+
+class EvidenceSteadier:
+    """A fish in open water is evidence for a moment, so within one scene the guards yield slowly.
+
+    They move faster as the light does, lest the end of a fade to black be lifted to grey.
+    """
+
+    def __init__(self) -> None:
+        self._held: Evidence | None = None
+
+    def __call__(self, seen: Evidence, step: Step, smoothing: float) -> Evidence:
+        if (held := self._held) is not None and step.continues and smoothing:
+            share = min(step.seconds / (smoothing * _SLOWING_FOR_EVIDENCE), 1)
+            dimmer, brighter = sorted((held.light + LEVEL, seen.light + LEVEL))
+            most = share * (brighter / dimmer) ** 2
+            scene, colour = (
+                min(max(now, then - most), then + most) for now, then in zip(seen[:2], held[:2], strict=True)
+            )
+            seen = Evidence(scene, colour, held.light + share * (seen.light - held.light))
+        self._held = seen
+        return seen
 
 
 class Steadier:
@@ -26,34 +50,25 @@ class Steadier:
     def __init__(self) -> None:
         self._passers = PasserWatch()
         self._picture: Array | None = None
-        self._evidence = 0.0
         # Two low-pass stages in series: for the same delay they pass far less frame-to-frame jitter than one.
         # For each channel, each is a scale and a shift of the model's picture.
         self._stages = _AT_REST
 
-    def __call__(
-        self, cells: Array, correction: Correction, evidence: float, step: Step, smoothing: float
-    ) -> Correction:
+    def __call__(self, cells: Array, correction: Correction, step: Step, smoothing: float) -> Correction:
         if not smoothing:
             self._picture = None
             return correction
         before, self._picture = self._picture, correction.resampled(GRID).unclipped(cells)
-        evidence_before, self._evidence = self._evidence, evidence
         if before is None or not step.continues:
-            return self._afresh(cells, correction)
+            self._passers.start(cells)
+            self._stages = _AT_REST
+            return correction
         passing, rest = self._passers(cells, step.seconds)
-        if not passing and abs(evidence - evidence_before) > 0.5:  # Between a scene and the dark.
-            return self._afresh(cells, correction)
         share = 1 - math.exp(-2 * step.seconds / (smoothing * _SLOWING_FOR_A_PASSER**passing))
         moments = (each.ravel().tolist() for one in (before, self._picture) for each in cv2.meanStdDev(one, mask=rest))
         self._stages = [_followed(share, *channel) for channel in zip(self._stages, *moments, strict=True)]
         _, _, scale, shift = np.array(self._stages).T
         return correction.followed_by(scale, shift)
-
-    def _afresh(self, cells: Array, correction: Correction) -> Correction:
-        self._passers.start(cells)
-        self._stages = _AT_REST
-        return correction
 
 
 def _followed(

@@ -1,5 +1,6 @@
 """Fit locks to frames from all over a survey."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,9 +13,14 @@ from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
 from uw_restore_core.look import Look
 from uw_restore_core.picture.chain import Chain
+from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.fitting import LampField, MatrixFit
-from uw_restore_core.picture.view import View
 from uw_restore_core.planes import Pixels, check_pixels
+
+_SCENERY = (
+    "The frames share scenery, such as water above a reef, so the lock's flat field evens out only a round fall-off of "
+    "the light. For a whole one, use more frames, from a camera that looks down."
+)
 
 
 def lock_of(model: Model, matrix: Array, flat_field: Array | None = None) -> Lock:
@@ -26,21 +32,20 @@ def fit_locks(chains: Sequence[Chain], frames: Sequence[Iterable[Pixels]], look:
     """One matrix for all the cameras and, with any clarity, a flat field for each that has frames."""
     fit, fields = MatrixFit(), {}
     for camera, (chain, own) in enumerate(zip(chains, frames, strict=True)):
-        glances: Iterable[tuple[View, Array]] = (chain.glance(check_pixels(frame), look) for frame in own)
-        if not look.clarity:
-            for _, thumbnail in glances:
-                fit.add(thumbnail, chain.estimate(thumbnail)[0].weakened(look.strength))
-        elif glances := list(glances):
-            views, thumbnails = zip(*glances, strict=True)
-            fields[camera] = Counter(views).most_common(1)[0][0], (field := LampField(thumbnails))
-            for flat in map(field.flatten, thumbnails):
-                fit.add(flat, chain.estimate(flat)[0])
+        glances = (chain.glance(check_pixels(frame), look) for frame in own)
+        thumbnails: Iterable[Array] = (thumbnail for _, thumbnail in glances)
+        if look.clarity and (kept := list(glances)):
+            views, thumbnails = zip(*kept, strict=True)
+            if (field := LampField(thumbnails)).shows_scenery:
+                logging.getLogger("uw_restore").warning(_SCENERY)
+            fields[camera], thumbnails = (Counter(views).most_common(1)[0][0], field), map(field.flatten, thumbnails)
+        for thumbnail in thumbnails:
+            fit.add(thumbnail, chain.estimate(thumbnail)[0])
     if not fit.weight:
         raise RestoreError("There are no frames to fit a colour matrix to. Pass at least one.")
     model, matrix = chains[0].model, fit.solve()
-    locks = []
-    for view, field in fields.values():
+    locks = [lock_of(model, Correction.from_matrix(matrix).weakened(look.strength).matrix)] * len(chains)
+    for camera, (view, field) in fields.items():
         correction = view.placed(field.followed_by(matrix).weakened(look.strength))
-        locks.append(lock_of(model, correction.matrix, np.stack([correction.gain, correction.offset])))
-    by_camera, plain = dict(zip(fields, locks, strict=True)), lock_of(model, locks[0].matrix if locks else matrix)
-    return [by_camera.get(camera, plain) for camera in range(len(chains))]
+        locks[camera] = lock_of(model, correction.matrix, np.stack([correction.gain, correction.offset]))
+    return locks
