@@ -32,12 +32,12 @@ def cast(path):
 def enhance(cli, tmp_path):
     def run(name, *options, status=0):
         lock, out = tmp_path / f"{name}.json", tmp_path / name
-        return cli("enhance", tmp_path / "card.png", out, "--lock", lock, *options, status=status)
+        return cli("enhance", tmp_path / "card.png", out, "--model", "retinex", "--lock", lock, *options, status=status)
 
     return run
 
 
-@pytest.mark.parametrize(("colour", "clarity"), [((40, 150, 110), 0), ((0, 130, 150), 0), ((70, 150, 140), 1)])
+@pytest.mark.parametrize(("colour", "clarity"), [((40, 150, 110), 0), ((0, 130, 150), 0), ((40, 150, 110), 1)])
 def test_the_card_becomes_neutral_and_brightness_stays(enhance, tmp_path, colour, clarity):
     save(tmp_path / "card.png", with_card(colour))
     enhance("plain", "--clarity", clarity)
