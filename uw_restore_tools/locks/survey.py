@@ -89,7 +89,8 @@ def _fit_to_photos(paths: Sequence[Path], restorer: Restorer) -> Lock:
             with suppress(RestoreError):  # A bad file is reported when its turn comes to be restored.
                 photo = read_photo(paths[index])
                 turns.append(turn := turn_of(photo))
-                yield photo.rgb if turn == turns[0] else turned(turned(photo.rgb, turn, back=True), turns[0])
+                scene = photo.scene()
+                yield scene if turn == turns[0] else turned(turned(scene, turn, back=True), turns[0])
 
     return turned_lock(restorer.fit_lock(sampled()), turns[0], back=True)
 
