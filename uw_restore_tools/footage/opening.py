@@ -105,7 +105,8 @@ class _Photo(Footage):
         yield Shot(photo.rgb, orientation=photo.orientation)
 
     def glimpses(self, count: int, length: int = 1) -> Iterator[Glimpse]:
-        yield Glimpse("", list(self.frames()))
+        photo = read_photo(self.path)
+        yield Glimpse("", [Shot(photo.scene(), orientation=photo.orientation)])
 
 
 class _Folder(Footage):
