@@ -28,6 +28,7 @@ from uw_restore_core.media.packets import H264, H265, codec_in, codec_of, format
 from uw_restore_core.media.pixels import FrameError, one_channel_to_rgb
 from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
+from uw_restore_core.planes import Pixels, Planes
 
 Header = TypeVar("Header")
 
@@ -309,13 +310,19 @@ class VideoEncoder:
         self._context: Any = None
         self._count = 0
 
-    def encode(self, rgb: Array, key: bool = False) -> EncodedPacket:
-        """Encode HxWx3 uint8 RGB. ``key`` forces a key frame: pass the camera's, so that a split bag starts on one."""
-        height, width = rgb.shape[:2]
+    def encode(self, pixels: Pixels, key: bool = False) -> EncodedPacket:
+        """Encode HxWx3 uint8 RGB, or planes of BT.601 in limited range.
+
+        ``key`` forces a key frame: pass the camera's, so that a split bag starts on one.
+        """
+        height, width = pixels.shape[:2]
         try:
             if self._context is None or (self._context.width, self._context.height) != (width, height):
                 self._context = open_encoder(self._name, width, height, self._key_interval, self._options)
-            picture = to_picture(rgb)
+            if isinstance(pixels, Planes):
+                picture = av.VideoFrame.from_numpy_buffer(pixels.i420(), format="yuv420p")
+            else:
+                picture = to_picture(pixels)
             picture.pts, picture.pict_type = self._count, PictureType.I if key else PictureType.NONE
             (packet,) = self._context.encode(picture)
         except av.FFmpegError as error:

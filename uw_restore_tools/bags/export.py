@@ -26,7 +26,7 @@ def video_sink(job: Job, origin: Origin, log: Log) -> Iterator[Callable[[Run], N
         nonlocal last
         for seconds, frame in frames:
             last = max(round(seconds * _CLOCK), last + 1)
-            writer.write(Picture(frame.rgb, last, duration=round(timeline.spacing * _CLOCK)))
+            writer.write(Picture(frame.pixels, last, duration=round(timeline.spacing * _CLOCK)))
 
     def write(run: Run) -> None:
         for record in run.records:

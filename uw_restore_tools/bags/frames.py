@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from uw_restore_core.frame import Frame
 from uw_restore_core.media.packets import codec_of_message
+from uw_restore_core.media.pictures import from_topic
 from uw_restore_core.media.pixels import FrameError
 from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
 from uw_restore_core.media.video_codec import DecodedFrame, TopicConverter, VideoDecoder
-from uw_restore_core.planes import Pixels
+from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_tools.bags.messages import parse, stamp, to_rgb
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import PICTURES, Message, Record, StorageFile
@@ -68,6 +69,7 @@ class FrameReader:
     Args:
         tell: Is given a sentence for each thing that has to be assumed of a camera.
         in_place: The frames are to replace their messages, which are therefore not among the records.
+        planes: Video stays as it was decoded, where that is how a topic's encoder takes it.
     """
 
     def __init__(
@@ -77,12 +79,13 @@ class FrameReader:
         tell: Callable[[str], object],
         in_place: bool = False,
         colours: Colours = AS_TAGGED,
+        planes: bool = False,
     ) -> None:
         self.messages = 0
         self.undecodable: Counter[str] = Counter()
         self.first_faults: dict[str, str] = {}
         self.videos: dict[str, VideoTopic] = {}
-        self._bag, self._in_place = bag, in_place
+        self._bag, self._in_place, self._planes = bag, in_place, planes
         self._clock, self._newest = 0.0, 0
         self._quirks = {name: Quirks(partial(_about, name, tell), colours) for name in camera_names}
 
@@ -138,7 +141,7 @@ class FrameReader:
             if not (codec := codec_of_message(fields, video.codec if video else None)):
                 return [_frame(to_rgb(fields, topic, self._quirks[topic.name]), message, fields)]
             if topic.name not in self.videos:
-                self.videos[topic.name] = VideoTopic(codec, self._quirks[topic.name])
+                self.videos[topic.name] = VideoTopic(codec, self._quirks[topic.name], self._planes)
             return self.videos[topic.name].decode(message, fields, codec)
         except FrameError as error:
             self.undecodable[topic.name] += 1
@@ -169,11 +172,11 @@ class VideoTopic:
     so the frames take over the packets' recorded times in turn.
     """
 
-    def __init__(self, codec: str, quirks: Quirks) -> None:
+    def __init__(self, codec: str, quirks: Quirks, planes: bool) -> None:
         self.lead_in = 0  # packets before the first frame: the recording began between two key frames
         self._decoder: VideoDecoder[_Packet] = VideoDecoder(codec)
         self._earlier_decoders: list[VideoDecoder[_Packet]] = []
-        self._to_rgb = TopicConverter(quirks)
+        self._to_rgb, self._planes = TopicConverter(quirks), planes
         self._awaited: deque[_Packet] = deque()
         self._count = 0
         self._mislabelled = 0  # of the lead-in, those that went to the wrong codec's decoder
@@ -221,7 +224,14 @@ class VideoTopic:
         self._started = True
         turn = self._awaited.popleft().message if self._awaited else own.message
         message = replace(turn, topic=own.message.topic, data=own.message.data)
-        return [*items, _frame(self._to_rgb(decoded.picture, own.fields), message, own.fields, self.codec, decoded.key)]
+        return [*items, _frame(self._pixels(decoded.picture, own.fields), message, own.fields, self.codec, decoded.key)]
+
+    def _pixels(self, picture: Any, fields: Any) -> Pixels:
+        if self._planes:
+            pixels = from_topic(picture, fields, self._to_rgb)
+            if not isinstance(pixels, Planes) or (pixels.shares == BT601 and not pixels.full_range):
+                return pixels
+        return self._to_rgb(picture, fields)
 
     def _give_up_before(self, number: int) -> list[Message | BagFrame]:
         """Only the lead-in can stay beside packets that are encoded anew. Later ones would corrupt them."""

@@ -62,7 +62,7 @@ class BagTask:
         if len(rigs[0]) > 1 and restorer.look.clarity and not self.lock:
             log.note("--clarity is off, since the cameras share one colour matrix.")
         in_place = self.in_place and not to_video
-        reader = FrameReader(bag, names, log.note, in_place, self.colours)
+        reader = FrameReader(bag, names, log.note, in_place, self.colours, planes=True)
         runs = reader.runs() if to_video or in_place else with_calibrations(reader.runs(), cameras, contents)
         restored: Counter[str] = Counter()
         with self._sink(job, origin, bag, cameras, restorer.max_height, log) as sink:

@@ -57,7 +57,7 @@ class Rewriter:
             return with_pixels(frame.fields, frame.message.topic, restored.rgb, self._in_place)
         if (key := (frame.camera, frame.codec)) not in self._encoders:
             self._encoders[key] = VideoEncoder(frame.codec)
-        return with_packet(frame.fields, self._encoders[key].encode(restored.rgb, frame.key), frame.codec)
+        return with_packet(frame.fields, self._encoders[key].encode(restored.pixels, frame.key), frame.codec)
 
     def _following_the_frames(self, record: Record) -> Record:
         """Where shrunk frames replace a camera's own, so must their calibration."""
