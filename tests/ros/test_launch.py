@@ -1,6 +1,7 @@
 """The real `ros2 launch`, on a real `colcon build`."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -98,17 +99,46 @@ def test_arguments_beat_the_parameter_file_and_the_users_profile_is_kept(bench, 
     assert_ctrl_c_ends_cleanly(process)
 
 
-def test_several_cameras_each_in_its_own_namespace(bench, workspace):
+def test_share_correction_makes_one_group_of_all(bench, workspace):
     cameras = [bench.publisher(f"{side}/image_raw") for side in ("left", "right")]
     outputs = [bench.listen(f"{side}/restored/image") for side in ("left", "right")]
     images = ",".join(camera.topic_name for camera in cameras)
     process = launch(bench, workspace, "enhance.launch.py", f"image:={images}", "share_correction:=true", "bypass:=1")
     for camera, received in zip(cameras, outputs, strict=True):
         bench.restored(camera, received)
-    correction = f"{bench.namespace}/left/restored/correction"
-    bench.wait(lambda: bench.node.count_publishers(correction) == bench.node.count_subscribers(correction) == 1)
+    assert bench.node.count_publishers(f"{bench.namespace}/left/restored/correction") == 1
     assert "bypass:= has no effect" in process.log and process.log.count("has no effect") == 1
-    assert_ctrl_c_ends_cleanly(process, nodes=2)
+    assert_ctrl_c_ends_cleanly(process)
+
+
+def test_a_killed_or_stopped_node_comes_back_as_it_was_but_not_in_the_next_launch(bench, workspace):
+    arguments = "enhance.launch.py", f"ros_namespace:={bench.namespace}", "image:=camera/image_raw"
+    camera, received = bench.publisher(), bench.listen()
+    process = launch(bench, workspace, *arguments)
+    bench.restored(camera, received)
+    assert bench.set("strength", 0.5).successful
+    for life, number in enumerate([signal.SIGKILL, signal.SIGSTOP], 1):
+        os.kill(int(re.findall(r"started with pid \[(\d+)", process.log)[-1]), number)
+        bench.wait(lambda life=life: process.log.count("Respawned, with") == life)
+        bench.restored(camera, received)
+        assert bench.get("strength") == [0.5]
+    os.killpg(process.process.pid, signal.SIGINT)
+    assert process.process.wait(40) == 0 and process.log.count("is respawned") == 2
+    launch(bench, workspace, *arguments)
+    bench.restored(camera, received)
+    assert bench.get("strength") == [1.0]
+
+
+def test_a_node_that_cannot_start_says_so_once_and_the_launch_ends_when_none_is_left(bench, workspace):
+    camera, received = bench.publisher("down/image_raw"), bench.listen("down/restored/image")
+    arguments = "enhance.launch.py", f"image:=/left/a+/right/a,{camera.topic_name}"
+    process = launch(bench, workspace, *arguments, "mask:=,/nowhere.png,")
+    bench.wait(lambda: "/left/enhance cannot start" in process.log)
+    bench.restored(camera, received)
+    assert process.log.count("The mask /nowhere.png") == 1
+    process = launch(bench, workspace, *arguments, "mask:=/nowhere.png")
+    process.process.wait(120)
+    assert process.log.count("is not respawned") == process.log.count("process started") == 2
 
 
 def test_a_shipped_file_by_name_with_clarity_and_a_mask_for_each_camera(bench, workspace, tmp_path):

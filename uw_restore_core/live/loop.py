@@ -29,6 +29,7 @@ from uw_restore_core.live.source import Arrival
 from uw_restore_core.live.supervisor import Supervisor
 from uw_restore_core.lock import Lock
 from uw_restore_core.picture.correction import IDENTITY_MATRIX
+from uw_restore_core.picture.mask import Mask
 from uw_restore_core.restorer import Restorer
 
 _FIRST_FRAME_SECONDS = 120.0  # A GPU may compile its kernels for the first frame, which is loading and not a hang.
@@ -194,12 +195,11 @@ class LiveLoop:
             failed, self._group = self._group, None
             failed.close()
         setup = self._setup
+        masks = [setup.mask, *(setup.partner_masks or [None] * (len(self.feeds) - 1))]
+        for mask in filter(None, masks):
+            Mask(mask)  # A bad one is named now, and not after an engine has been built.
         restorer = Restorer(setup.model, setup.backend, **asdict(self._controls.look))
-        try:
-            group = restorer.group([setup.mask, *(setup.partner_masks or [None] * (len(self.feeds) - 1))])
-        except BaseException:
-            restorer.close()
-            raise
+        group = restorer.group(masks)
         self.description = {
             "model": restorer.model_name,
             "model_terms": restorer.model_terms,

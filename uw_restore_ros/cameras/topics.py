@@ -69,8 +69,8 @@ def find_wiring_fault(
                 # A bare name is still read through the image_transport parameter.
                 also = " image_transport:=raw" if transport == "raw" else ""
                 return f"No publisher on {topic}, but {other} has one; read that with image:={other}{also}."
-        if image_topics:
-            return f"No publisher on {topic}; set image:= to one of {', '.join(sorted(image_topics))}."
+        if likely := [each for each in image_topics if "/restored/" not in each] or image_topics:
+            return f"No publisher on {topic}; set image:= to one of {', '.join(sorted(likely))}."
         return f"No publisher on {topic}, nor on any image topic; start the camera, and check ROS_DOMAIN_ID."
     if not matching:
         return f"Wrong type on {topic}: it carries {offers[0].type}; set image:= to an image or video topic."
