@@ -40,7 +40,7 @@ MEMORY_EFFICIENCY = 0.7
 LAUNCH_SECONDS = 3e-6
 CPU_COPY_BYTES_PER_SECOND = 6e9
 STEADYING_SECONDS = 1e-3
-FLOW_SECONDS = 6e-3  # The CPU's part, at 1080p: about twice what an EPYC core takes.
+FLOW_SECONDS = 8e-3  # The CPU's part at 1080p: the flow, the noise and the bounds.
 APPLY_OPERATIONS_PER_PIXEL = 250
 WARP_OPERATIONS_PER_PIXEL = 350
 
@@ -136,6 +136,9 @@ def cleaning_kernels(cleaner: Cleaner, fuse: bool, width: int = 1920, height: in
         *count_kernels(onnx.shape_inference.infer_shapes(body, data_prop=True).graph, fuse),
         Kernel(fp32_operations=80 * pixels + 2 * HEAD_OUTPUTS * features, traffic=12 * samples + 4 * features + answer),
         *[Kernel(fp32_operations=80 * samples, traffic=8 * samples + answer / 3)] * 3,
+        Kernel(fp32_operations=30 * pixels, traffic=5 * pixels),  # The bounds: peaks, what was removed, and its return.
+        Kernel(fp32_operations=150 * pixels, traffic=8 * samples + 3 * pixels),
+        Kernel(fp32_operations=50 * pixels, traffic=12 * samples + 2 * pixels),
     ]
 
 
