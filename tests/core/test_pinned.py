@@ -126,12 +126,12 @@ def test_the_picture_is_as_recorded(name):
 STEPS = {
     "dim, brightened for the model": (Model, "least_light", 0.0),
     "guard: nearly unlit": (guards, "_UNLIT", (-1, 0)),
-    "guard: nearly featureless": (guards, "_FEATURELESS_STRUCTURE", (-1, 0)),
-    "guard: grey": (guards, "_GREY_CHROMA", (-1, 0)),
+    "guard: nearly featureless": (guards, "_structure", lambda *_: 1.0),
+    "guard: grey": (guards, "_FAINT", (-1, 0)),
     "headroom": (extremes, "_dimming", lambda *_: None),
     "darkness": (extremes, "blackness", lambda *_: None),
     "lock: black water": (fitting, "_BLACK_WEIGHT", 0),
-    "steadying: an animal": (steady, "_SLOWING_FOR_A_PASSER", 1),
+    "steadying: an animal": (steady, "SLOWING", 1),
     "continuity: a lamp": (continuity, "_differ", lambda *_: False),
     "continuity: a cut": (continuity, "_CUT", 9),
 }

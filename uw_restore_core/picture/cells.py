@@ -7,6 +7,8 @@ from uw_restore_core.frames import Array
 
 GRID = (32, 32)
 LEVEL = 1 / 255
+NEIGHBOURHOOD = 1.5
+"""The deviation, in cells, of the Gaussian that tells light from detail."""
 BROAD = np.ones((3, 3), np.uint8)
 """Cells. Text is narrower."""
 _OVERLAY_SHARE = 0.12

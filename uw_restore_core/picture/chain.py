@@ -15,7 +15,7 @@ from uw_restore_core.picture.clarity import clarify, noise_left, restored_noise,
 from uw_restore_core.picture.continuity import Continuity
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.extremes import keep_extremes
-from uw_restore_core.picture.guards import evidence_in, guard
+from uw_restore_core.picture.guards import guard
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS
 from uw_restore_core.picture.steady import EvidenceSteadier, Steadier
@@ -26,9 +26,6 @@ if TYPE_CHECKING:
     from uw_restore_core.backends.base import Backend
 
 _MOST_EXPOSURE = 16.0
-_NOISE_FOLLOWING = 0.1
-_LONGEST_GAP = 0.5
-"""Seconds. Colour outlasts a longer one, but the pixels before it show a scene that has moved on."""
 
 
 class Plan(NamedTuple):
@@ -70,27 +67,27 @@ class Chain:
         if look.borders and self._borders(cast(Array, frame), step.cut) != view.borders:
             view = self.view(frame)
             self._continuity.remember(cells := to_cells(thumbnail := view.thumbnail(frame, size)))
-        continues = step.continues and step.seconds <= _LONGEST_GAP
         if lock:
             self._last_clarity = None
-            return Plan(look, view, thumbnail, lock.correction(), continues, lock, 1.0, step.seconds)
+            return Plan(look, view, thumbnail, lock.correction(), step.pixels_continue, lock, 1.0, step.seconds)
 
         # Colour also starts afresh after a lock, and after a change of clarity.
         colour_step = step._replace(continues=step.continues and look.clarity == self._last_clarity)
         self._last_clarity = look.clarity
-        evidence = self._evidence(evidence_in(thumbnail), colour_step, look.smoothing)
+        evidence = self._evidence(thumbnail, colour_step, look.smoothing)
         correction = evidence.allowed(self._unguarded(thumbnail))
         if look.clarity and not one_matrix:  # It differs from place to place.
-            left = self._noise_left if look.cleans and continues else 1.0
+            left = self._noise_left if look.cleans and step.pixels_continue else 1.0
             noise = restored_noise(view.filled(sample_noise(view.cropped(frame))), correction, left)
-            self._noise += (noise - self._noise) * (_NOISE_FOLLOWING if colour_step.continues and look.smoothing else 1)
+            following = min(step.seconds / look.smoothing, 1) if colour_step.continues and look.smoothing else 1
+            self._noise += (noise - self._noise) * following
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
         correction = self._steadier(cells, correction, colour_step, look.smoothing)
         if one_matrix:
             correction = correction.weakened(look.strength)
         else:
             correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
-        return Plan(look, view, thumbnail, correction, continues, None, evidence.scene, step.seconds)
+        return Plan(look, view, thumbnail, correction, step.pixels_continue, None, evidence.scene, step.seconds)
 
     def review(self, frame: Pixels, restored: Pixels, plan: Plan) -> None:
         """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""

@@ -6,13 +6,11 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL, in_each_channel, luminance, tint, to_cells
+from uw_restore_core.picture.cells import GRID, LEVEL, NEIGHBOURHOOD, in_each_channel, luminance, tint, to_cells
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.planes import Pixels
 
 _NOISE_GRID = 20
-_NEIGHBOURHOOD = 1.5
-"""The deviation of a Gaussian, in cells."""
 # At full clarity, each neighbourhood's light goes this share of the way to the wanted one.
 _EVENING, _WANTED_LIGHT = 0.75, 0.47
 _WANTED_CONTRAST, _MOST_LIFT = 0.2, 8.0
@@ -88,4 +86,4 @@ def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: flo
 
 
 def _blur(cells: Array) -> Array:
-    return cv2.GaussianBlur(cells, (0, 0), _NEIGHBOURHOOD, borderType=cv2.BORDER_REFLECT)
+    return cv2.GaussianBlur(cells, (0, 0), NEIGHBOURHOOD, borderType=cv2.BORDER_REFLECT)

@@ -24,23 +24,26 @@ class Step(NamedTuple):
     seconds: float
     """Since the last frame."""
 
+    @property
+    def pixels_continue(self) -> bool:
+        """Colour outlasts a longer gap, but the pixels before it show a scene that has moved on."""
+        return self.continues and self.seconds <= TIME_JUMP / 2
+
 
 class Continuity:
     def __init__(self) -> None:
         self._timestamp: float | None = None
         self._cells: Array | None = None
-        self._ceiling = 0.0
 
     def __call__(self, cells: Array, timestamp: float | None) -> Step:
-        before, ceiling = self._cells, self._ceiling
-        self.remember(cells)
-        cut = before is None or _differ(before, cells, max(ceiling, self._ceiling))
+        before, self._cells = self._cells, cells
+        cut = before is None or _differ(before, cells)
         seconds = self._interval(timestamp)
         return Step(cut, not cut and 0 < seconds <= TIME_JUMP, seconds)
 
     def remember(self, cells: Array) -> None:
         """What the next frame is compared with."""
-        self._cells, self._ceiling = cells, beneath_overlays(brightest(cells))
+        self._cells = cells
 
     def _interval(self, timestamp: float | None) -> float:
         """Absent, zero and repeated stamps say nothing, so they count as one frame."""
@@ -51,8 +54,12 @@ class Continuity:
         return self._timestamp - previous
 
 
-def _differ(before: Array, now: Array, ceiling: float) -> bool:
-    """Under the ceiling, text or a fish in the lamps weighs no more than as much of a dark scene."""
+def _differ(before: Array, now: Array) -> bool:
+    mosaic = cv2.resize(now - before, (_MOSAIC, _MOSAIC), interpolation=cv2.INTER_AREA)
+    if max(cv2.mean(np.abs(mosaic))) < _LIGHT_CHANGE / 3 * max(cv2.mean(now)):  # As most frames, and it is quick.
+        return False
+    # Under the ceiling, text or a fish in the lamps weighs no more than as much of a dark scene.
+    ceiling = max(beneath_overlays(brightest(each)) for each in (before, now))
     before, now = np.minimum(before, ceiling), np.minimum(now, ceiling)
     light, change = (max(cv2.mean(before)) + max(cv2.mean(now))) / 2, now - before
     mosaic = cv2.resize(change, (_MOSAIC, _MOSAIC), interpolation=cv2.INTER_AREA)

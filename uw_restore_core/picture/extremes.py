@@ -4,7 +4,17 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import BROAD, GRID, LEVEL, brightest, in_each_channel, luminance, ramp, tint
+from uw_restore_core.picture.cells import (
+    BROAD,
+    GRID,
+    LEVEL,
+    NEIGHBOURHOOD,
+    brightest,
+    in_each_channel,
+    luminance,
+    ramp,
+    tint,
+)
 from uw_restore_core.picture.correction import Correction
 
 # A cell's brightest channel bends from the knee towards the ceiling, which leaves room for the detail inside the cell.
@@ -17,7 +27,7 @@ _LIT = 3.0
 _FLOOR_SPREAD, _FLOOR_LEVEL, _FLOOR_SHARE = (1 * LEVEL, 3 * LEVEL), (18 * LEVEL, 24 * LEVEL), (0.2, 0.35)
 _MOST_GAIN_IN_BLACK = 2.5
 """Of its noise."""
-_WINDOW = cv2.getGaussianKernel(7, 1.5, cv2.CV_32F)
+_WINDOW = cv2.getGaussianKernel(2 * round(2 * NEIGHBOURHOOD) + 1, NEIGHBOURHOOD, cv2.CV_32F)
 _FAINTEST_EDGE = 20 * LEVEL
 _LEAST_DETAIL, _MOST_DETAIL = 0.7, 2.0
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL, brightest, to_cells
+from uw_restore_core.picture.cells import GRID, LEVEL, NEIGHBOURHOOD, brightest, to_cells
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.picture.extremes import blackness, keep_extremes
 
-_FIELD_BLUR, _MOST_FIELD_GAIN = 1.5, 6.0
+_MOST_FIELD_GAIN = 6.0
 _MOST_SCENERY, _EVEN_LIGHT = 0.04, 0.05
 """Deviations: of the channels' shares of a colour, and of the logarithm of the light."""
 # Underwater channels are nearly collinear, so a free fit has huge terms that cancel, and amplifies noise. This ridge,
@@ -18,7 +18,6 @@ _MOST_SCENERY, _EVEN_LIGHT = 0.04, 0.05
 _RIDGE = (2 / 255) ** 2
 # One matrix cannot treat black water apart, so the more there is of it, the more each cell of it counts.
 _BLACK_WEIGHT = 200
-_LEAST_WEIGHT = 1e-3
 
 
 class LampField:
@@ -31,9 +30,9 @@ class LampField:
     def __init__(self, thumbnails: Sequence[Array]) -> None:
         mean = to_cells(np.mean(thumbnails, axis=0))
         # Continuing the slope past the edge keeps the corners as dark as they are.
-        margin = round(4 * _FIELD_BLUR)
+        margin = round(4 * NEIGHBOURHOOD)
         padded = np.pad(np.log(mean + 1 / 255), [(margin, margin)] * 2 + [(0, 0)], "reflect", reflect_type="odd")
-        field = np.exp(cv2.GaussianBlur(padded, (0, 0), _FIELD_BLUR)[margin:-margin, margin:-margin])
+        field = np.exp(cv2.GaussianBlur(padded, (0, 0), NEIGHBOURHOOD)[margin:-margin, margin:-margin])
         # Where no photo shows anything, the lamps do not reach, and there is nothing to even out.
         black = blackness(brightest(field))
         lit = np.ones_like(field[..., :1]) if black is None or black.min() == 1 else 1 - black[..., None]
@@ -97,7 +96,7 @@ class MatrixFit:
         cells = to_cells(thumbnail)
         raw = np.ones((cells.size // 3, 4))
         raw[:, :3] = cells.reshape(-1, 3)
-        weight, black = max(evidence, _LEAST_WEIGHT), blackness(brightest(cells))
+        weight, black = max(evidence, LEVEL), blackness(brightest(cells))
         weights = weight if black is None else weight + _BLACK_WEIGHT * black.mean() ** 2 * black.ravel()
         weighted = raw.T * (weights / len(raw))
         self._normal += weighted @ raw

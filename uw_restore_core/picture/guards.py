@@ -12,9 +12,8 @@ from uw_restore_core.picture.blank import BRIGHTEST_BLACK
 from uw_restore_core.picture.cells import GRID, LEVEL, beneath_overlays, brightest, luminance, ramp, tint, to_cells
 from uw_restore_core.picture.correction import Correction
 
-# Shares of the frame's light: a guard is in full force below the first figure, and off above the second.
-_FEATURELESS_STRUCTURE = (0.0056, 0.0135)
-_GREY_CHROMA = (0.0056, 0.0225)
+_FAINT = (0.0056, 0.0135)
+"""Structure or chroma, as shares of the light. A guard is in full force below the first, and off above the second."""
 _COUNTED_LIGHT = (0.0875, 0.35)
 """In a darker frame, banding would count as structure. In a brighter one, faint things would not."""
 _UNLIT = (2.5 * LEVEL, 5 * LEVEL)
@@ -63,9 +62,9 @@ def evidence_in(thumbnail: Array) -> Evidence:
     clear = _clear_of_overlays(thumbnail, ceiling)
     light = max(cv2.mean(cells, clear))
     counted = min(max(light, _COUNTED_LIGHT[0]), _COUNTED_LIGHT[1])
-    scene = ramp(_structure(thumbnail, clear) / counted, *_FEATURELESS_STRUCTURE) * ramp(ceiling, *_UNLIT)
+    scene = ramp(_structure(thumbnail, clear) / counted, *_FAINT) * ramp(ceiling, *_UNLIT)
     chroma = math.sqrt(beneath_overlays(luminance(tint(cells) ** 2)))
-    return Evidence(scene, ramp(chroma / counted, *_GREY_CHROMA), light)
+    return Evidence(scene, ramp(chroma / counted, *_FAINT), light)
 
 
 def _clear_of_overlays(thumbnail: Array, ceiling: float) -> Array:

@@ -9,7 +9,7 @@ from uw_restore_core.picture.correction import Correction, saturation_matrix
 from uw_restore_core.planes import BT601, Pixels, Planes, colour_matrix
 
 _GAMMA = 2.2
-_WARMEST = np.array([0.75, 0.0, -0.75])
+_WARMEST = 0.75 * np.array([1, 0, -1])
 """Stops for each channel."""
 _LUMA = colour_matrix(BT601)[0]
 

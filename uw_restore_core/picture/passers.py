@@ -16,8 +16,10 @@ _PASSER_CELLS = (1, 3)
 _SAME_OF_ALL, _SAME_OF_REST = (0.3, 0.4), (0.75, 0.9)
 _LIT_SHARE = 0.25
 """Of the frame's mean. Black water looks the same wherever the camera points, so it proves nothing."""
-# Seconds in which the remembered scene follows: with nothing passing, beside a passer, and behind it.
-_FOLLOWING, _FOLLOWING_BESIDE, _FOLLOWING_BEHIND = 0.5, 1.0, 20.0
+_FOLLOWING = 0.5
+"""Seconds in which the remembered scene follows the frame."""
+SLOWING = 40
+"""How many times more slowly it follows behind a passer, and so does the picture's colour."""
 
 
 class PasserWatch:
@@ -40,9 +42,8 @@ class PasserWatch:
         if not passing:
             cv2.accumulateWeighted(coarse, self._scene, min(seconds / _FOLLOWING, 1))
             return 0.0, None
-        for following, where in ((_FOLLOWING_BESIDE, ~passer), (_FOLLOWING_BEHIND, passer)):
-            rate = passing / following + (1 - passing) / _FOLLOWING
-            cv2.accumulateWeighted(coarse, self._scene, min(seconds * rate, 1), where)
+        for slowed, where in ((0, ~passer), (passing * (1 - 1 / SLOWING), passer)):
+            cv2.accumulateWeighted(coarse, self._scene, min(seconds / _FOLLOWING * (1 - slowed), 1), where)
         return passing, cv2.resize(rest, GRID, interpolation=cv2.INTER_NEAREST)
 
 

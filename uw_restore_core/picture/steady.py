@@ -7,13 +7,12 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.cells import GRID, LEVEL
-from uw_restore_core.picture.continuity import Step
+from uw_restore_core.picture.continuity import TIME_JUMP, Step
 from uw_restore_core.picture.correction import Correction
-from uw_restore_core.picture.guards import Evidence
-from uw_restore_core.picture.passers import PasserWatch
+from uw_restore_core.picture.guards import Evidence, evidence_in
+from uw_restore_core.picture.passers import SLOWING, PasserWatch
 
 _MOST_CONTRAST_CHANGE = 2.0
-_SLOWING_FOR_A_PASSER = 40
 _FAINTEST_CONTRAST = 0.01
 _SLOWING_FOR_EVIDENCE = 10
 _AT_REST = [(1.0, 0.0) * 2] * 3
@@ -27,17 +26,22 @@ class EvidenceSteadier:
 
     def __init__(self) -> None:
         self._held: Evidence | None = None
+        self._seconds = 0.0
 
-    def __call__(self, seen: Evidence, step: Step, smoothing: float) -> Evidence:
-        if (held := self._held) is not None and step.continues and smoothing:
-            share = min(step.seconds / (smoothing * _SLOWING_FOR_EVIDENCE), 1)
+    def __call__(self, thumbnail: Array, step: Step, smoothing: float) -> Evidence:
+        held, self._seconds = self._held if step.continues and smoothing else None, self._seconds + step.seconds
+        if held is not None and held.scene == held.colour == 1 and self._seconds < min(smoothing, TIME_JUMP) / 2:
+            return held  # A plain scene needs no look at every frame.
+        seen = evidence_in(thumbnail)
+        if held is not None:
+            share = min(self._seconds / (smoothing * _SLOWING_FOR_EVIDENCE), 1)
             dimmer, brighter = sorted((held.light + LEVEL, seen.light + LEVEL))
             most = share * (brighter / dimmer) ** 2
             scene, colour = (
                 min(max(now, then - most), then + most) for now, then in zip(seen[:2], held[:2], strict=True)
             )
             seen = Evidence(scene, colour, held.light + share * (seen.light - held.light))
-        self._held = seen
+        self._held, self._seconds = seen, 0.0
         return seen
 
 
@@ -64,7 +68,7 @@ class Steadier:
             self._stages = _AT_REST
             return correction
         passing, rest = self._passers(cells, step.seconds)
-        share = 1 - math.exp(-2 * step.seconds / (smoothing * _SLOWING_FOR_A_PASSER**passing))
+        share = 1 - math.exp(-2 * step.seconds / (smoothing * SLOWING**passing))
         moments = (each.ravel().tolist() for one in (before, self._picture) for each in cv2.meanStdDev(one, mask=rest))
         self._stages = [_followed(share, *channel) for channel in zip(self._stages, *moments, strict=True)]
         _, _, scale, shift = np.array(self._stages).T
