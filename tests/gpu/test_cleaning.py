@@ -10,14 +10,18 @@ import pytest
 from uw_restore_core import Restorer
 from uw_restore_core.gpu.agreement import psnr
 from uw_restore_core.gpu.cache import cache_folder
+from uw_restore_core.gpu.job import KERNEL_SOURCE, Job
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.rendering.cleaning import bases_of
+from uw_restore_core.rendering.noise import tile_corners
+from uw_restore_core.rendering.plain_bounds import allowance
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
 from ..cleaning_cases import (
     CASES,
     assert_alike,
     assert_same_comparison,
+    assert_same_layout,
     clean,
     compared,
     copy_body,
@@ -62,12 +66,19 @@ def test_blocks_are_compared_as_defined(device):
     assert_same_comparison(ours, compared(PlainCleaning(cleaner, copy_body), clip))
 
 
+def test_python_lays_out_the_job_as_the_kernels_do():
+    from .doubles import HOST_PRELUDE
+
+    assert_same_layout(KERNEL_SOURCE, "c++", {"Job": Job}, HOST_PRELUDE)
+
+
 def test_a_frame_goes_up_once_and_down_once_and_the_past_stays(cuda):
     clip = frames(640, 352, "rgb")
     device = gpu_device.Device(gpu_device.find_gpu())
     clean(gpu_cleaning.GpuCleaning(device, random_cleaner(16), bind_copy, 640, 352), clip, 1.0)
-    for copy in (cuda.cuMemcpyHtoDAsync, cuda.cuMemcpyDtoHAsync):
-        assert 0 < sum(call.args[2] for call in copy.call_args_list) / (3 * clip[0].nbytes) - 1 < 0.1
+    tiles = 4 * 2 * len(tile_corners(640, 352)) * 48 * 32  # No more for any larger frame.
+    for copy, besides in ((cuda.cuMemcpyHtoDAsync, 0), (cuda.cuMemcpyDtoHAsync, tiles)):
+        assert 0 < (sum(call.args[2] for call in copy.call_args_list) / 3 - besides) / clip[0].nbytes - 1 < 0.1
 
 
 def test_the_cleaners_engine_is_checked_cached_and_freed(trt, cuda, caplog):
@@ -81,7 +92,12 @@ def test_the_cleaners_engine_is_checked_cached_and_freed(trt, cuda, caplog):
 def test_a_step_is_over_when_it_returns_so_that_the_cleanings_time_is_all_of_it(cuda):
     cleaning = gpu_cleaning.GpuCleaning(gpu_device.Device(gpu_device.find_gpu()), random_cleaner(16), bind_copy, 64, 32)
     bases = bases_of(cleaning.split(frames(64, 32, "rgb")[0]))
-    for step in (lambda: cleaning.prepare(bases, None, 1.0), cleaning.run_body, cleaning.blend):
+    noise = np.ones((2, 4), "f4")
+
+    def bound():
+        cleaning.bound(allowance(*cleaning.blend(noise), noise, noise))
+
+    for step in (lambda: cleaning.prepare(bases, None, 1.0, 1.0), cleaning.run_body, bound):
         step()
         assert not cuda.busy
 

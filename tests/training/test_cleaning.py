@@ -9,18 +9,19 @@ from PIL import Image
 
 from uw_restore_core import RestoreError
 from uw_restore_core.backends.cleaner_file import cleaner_path
+from uw_restore_core.backends.onnxruntime_cpu import CpuCleaners
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.rendering.cleaning import CleaningStream
+from uw_restore_core.rendering.plain_cleaning import to_planes
 from uw_restore_training import loop
-from uw_restore_training.cleaning.camera import as_bytes
+from uw_restore_training.cleaning.camera import as_bytes, through_h264
 from uw_restore_training.cleaning.dice import SIDE, Dice
 from uw_restore_training.cleaning.losses import Judge
 from uw_restore_training.cleaning.model_file import load_cleaner
-from uw_restore_training.cleaning.playback import Frames, Play
+from uw_restore_training.cleaning.playback import Frames, Plays
 from uw_restore_training.cleaning.synthesis import synthesise
 from uw_restore_training.cleaning.themes import THEMES, Theme
-from uw_restore_training.evaluation.close_up import by_cleaner
-from uw_restore_training.networks.cleaner import filtered, planes, to_rgb
-from uw_restore_training.recipe import MOST_OF_A_THEME, Cleaning, Clips, load_recipe
+from uw_restore_training.recipe import Cleaning, Clips, load_recipe
 from uw_restore_training.stepper import Stepper
 
 
@@ -33,7 +34,10 @@ def photos(tmp_path_factory):
 
 
 def miniature(photos, *overrides):
-    few = [*(f"cleaning.clips.{theme}=1" for theme in THEMES), f"cleaning.store={photos / 'clips'}"]
+    few = [
+        *(f"cleaning.clips.{theme}={theme in ('mixed', 'flurry'):d}" for theme in THEMES),
+        f"cleaning.store={photos / 'clips'}",
+    ]
     return load_recipe("cleaner_cpu", [*few, "data.batch_size=1", "optimiser.steps=4", *overrides])
 
 
@@ -43,6 +47,11 @@ def test_a_clip_follows_from_its_seed_and_snow_only_adds_to_what_must_stay():
     assert all(map(np.array_equal, clip, again))
     assert np.abs(clip.received - clip.snowy).max() <= 0.5
     assert (clip.snowy - clip.clean).mean() > 0.05 and 0 < clip.precious.mean() < 0.5
+
+
+def test_h264_leaves_a_picture_as_bright_as_it_was():
+    frames = as_bytes(np.random.default_rng(0).normal((50, 110, 120), 5, (3, 96, 96, 3)))
+    assert np.abs((through_h264(frames, {"qp": "14"}) - frames.astype(float)).mean((0, 1, 2))).max() < 0.2
 
 
 def test_the_recipe_counts_clips_of_each_theme_in_order():
@@ -88,54 +97,72 @@ def test_the_exported_graph_is_the_body(name):
     assert np.allclose(refined, network.body(features).detach(), atol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "desnow"), [("cpu", 0), ("cpu", 1), ("gpu", 1)])
-@torch.no_grad()
-def test_the_runtime_cleans_as_training_does(photos, monkeypatch, name, desnow):
-    monkeypatch.setattr("uw_restore_training.cleaning.playback._LANES_PER_SAMPLE", 1)
-    monkeypatch.setattr("uw_restore_core.rendering.fused.library", lambda: None)  # The definition, without rounding.
-    playback, network = loop.build_method(miniature(photos), photos)._playback, load_cleaner(name)
-    monkeypatch.setitem(THEMES, "flurry", THEMES["flurry"]._replace(flawless=0))  # So that there is noise to remove.
-    number = list(THEMES).index("flurry") * MOST_OF_A_THEME + 1
-    frames = np.ascontiguousarray(playback._store[number]["received"][1:6].permute(0, 2, 3, 1))
+def play(playback, **where):
+    """The batch that follows this place."""
+    playback._plays[:] = torch.tensor(Plays(clip=0, direction=1, frames_left=5, has_history=True, **where))
     torch.manual_seed(0)
-    for step, deployed in enumerate(by_cleaner(name, "onnxruntime")(frames, desnow, np.eye(3, 4))):
-        playback._plays[:] = torch.tensor(Play(number, 0, step, 1, 5, 100 * desnow, step == 0, True))
-        batch = playback.next(progress=1)
-        cleaned = filtered(batch.now, batch.past, network(batch.measures), batch.snow)
+    return playback.next()
+
+
+@pytest.fixture
+def one_lane(photos, monkeypatch):
+    """A playback, and its first clip."""
+    monkeypatch.setattr("uw_restore_training.cleaning.playback._LANES_PER_SAMPLE", 1)
+    playback = loop.build_method(miniature(photos), photos)._playback
+    return playback, synthesise(Dice(0, 0), [render_scene(640, 512)[:, 64:-64]], THEMES["mixed"])
+
+
+@pytest.mark.parametrize(("name", "desnow"), [("cpu", 0), ("gpu", 1)])
+@torch.no_grad()
+def test_the_runtime_cleans_as_training_does(one_lane, monkeypatch, name, desnow):
+    monkeypatch.setattr("uw_restore_core.rendering.fused.library", lambda: None)  # The definition, without rounding.
+    (playback, clip), network = one_lane, load_cleaner(name)
+    stream, stored = CleaningStream(CpuCleaners().start(name, SIDE, SIDE)), playback._clips["conditions"][0, :, 0]
+    for step, frame in enumerate(clip.received[:4]):
+        flow, light, noise = stream(frame, True, desnow)
+        assert np.allclose(stored[step, 3], noise[0], rtol=0.25)
+        stored[step] = torch.tensor(np.concatenate([noise * 0 if flow is None else flow, noise[:1] * 0 + light, noise]))
+        batch = play(playback, orientation=0, frame=step - 1, snow_percent=100 * desnow, as_stills=step == 0)
+        cleaned = batch.filtered(network(batch.measures()))
         playback.remember(cleaned)
-        trained = as_bytes(to_rgb(*cleaned.picture)[0].permute(1, 2, 0).numpy()).astype(int)
-        assert np.abs(deployed - trained).mean() < 0.02
-    assert np.abs(frames[-1] - trained).mean() > 0.5
+        for trained, deployed in zip(batch.bounded(cleaned.picture), stream.cleaning._cleaned, strict=True):
+            assert np.abs(deployed - trained[0].numpy()).mean() < 0.02
+    assert np.abs(to_planes(frame)[0] - stream.cleaning._cleaned[0]).mean() > 0.3
 
 
 @pytest.mark.parametrize("orientation", range(8))
-def test_a_turned_clip_keeps_its_truth_in_place(photos, orientation):
-    playback = loop.build_method(miniature(photos), photos)._playback
-    clip = synthesise(Dice(0, 0), playback._store._photos, THEMES["mixed"])
-    playback._plays[:] = torch.tensor(Play(0, orientation, 2, 1, 5, 100, False, True))
-    truth = planes(torch.from_numpy(clip.clean[3:4]).permute(0, 3, 1, 2))
-    turned = [plane.flip([axis for axis in (-1, -2) if orientation & -axis]) for plane in truth]
-    expected = tuple(plane.mT if orientation & 4 else plane for plane in turned)
-    torch.testing.assert_close(playback.next(progress=1).truth, expected, atol=0.15, rtol=0)
+def test_a_turned_clip_keeps_its_truth_and_its_flow_in_place(one_lane, orientation):
+    def turned(plane):
+        plane = torch.as_tensor(plane).flip([axis for axis in (-1, -2) if orientation & -axis])
+        return plane.mT if orientation & 4 else plane
+
+    playback, clip = one_lane
+    playback._luma[:] = torch.rand(SIDE, SIDE) * 100
+    upright = play(playback, orientation=0, frame=2, snow_percent=100, as_stills=False)
+    playback._luma[:] = turned(playback._luma).clone()
+    batch = play(playback, orientation=orientation, frame=2, snow_percent=100, as_stills=False)
+    truth = [turned(plane)[None] for plane in to_planes((clip.clean[3] * 257).astype(np.uint16))]
+    torch.testing.assert_close(batch.truth, truth, atol=0.05, rtol=0)
+    torch.testing.assert_close(batch.past[0], turned(upright.past[0]), atol=0.05, rtol=0)
 
 
 def rope_in(flakes):
-    luma, precious = torch.full((1, 1, SIDE, SIDE), 30.0), torch.zeros(1, 1, SIDE // 2, SIDE // 2)
+    luma, precious = torch.full((1, SIDE, SIDE), 30.0), torch.zeros(1, SIDE // 2, SIDE // 2)
     luma[..., 76:80] += 12
     precious[..., 38:40] = 1
-    chroma, one = torch.zeros(1, 2, SIDE // 2, SIDE // 2), torch.ones(1, 1, 1, 1)
-    return Frames((luma + flakes, chroma), (luma, chroma), (luma, chroma), one, one, one, flakes, precious)
+    chroma, one = [torch.zeros_like(precious)] * 2, torch.ones(1, 1, 1)
+    return Frames([luma + flakes, *chroma], [luma, *chroma], [luma, *chroma], one, [], one, one, flakes, precious)
 
 
 def test_contrast_is_lost_by_erasing_a_rope_and_not_by_a_veil():
-    batch = rope_in(torch.zeros(1, 1, SIDE, SIDE))
-    (luma, chroma), judge = batch.truth, Judge(batch, Cleaning(contrast=1))
-    assert judge((luma + 9, chroma))["contrast"] == pytest.approx(0, abs=1e-3)
-    assert judge((luma.clamp(max=30), chroma))["contrast"] == pytest.approx(1 / 3, abs=0.08)  # 3 tiles of 9
+    batch = rope_in(torch.zeros(1, SIDE, SIDE))
+    (luma, *chroma), judge = batch.truth, Judge(batch, Cleaning(contrast=1))
+    assert judge([luma + 9, *chroma])["contrast"] == pytest.approx(0, abs=1e-3)
+    assert judge([luma.clamp(max=30), *chroma])["contrast"] == pytest.approx(1 / 3, abs=0.08)  # 3 tiles of 9
 
 
 def test_only_a_thick_cloud_keeps_its_mottle_and_it_loses_its_veil():
-    grain = torch.rand(1, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
+    grain = torch.rand(1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
     sparse, thick = rope_in(80.0 * (grain > 0.99)), rope_in(24 * grain)
     assert torch.equal(Judge(sparse, Cleaning(caution=1)).target[0], sparse.truth[0])
     left = Judge(thick, Cleaning(caution=1)).target[0] - thick.truth[0]
@@ -143,9 +170,9 @@ def test_only_a_thick_cloud_keeps_its_mottle_and_it_loses_its_veil():
 
 
 def test_a_still_loses_sparse_flakes_but_keeps_what_could_be_gravel():
-    grain = torch.rand(1, 1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
+    grain = torch.rand(1, SIDE, SIDE, generator=torch.Generator().manual_seed(0))
     sparse, thick = (
-        rope_in(80.0 * (grain > share))._replace(has_history=torch.zeros(1, 1, 1, 1)) for share in (0.995, 0.9)
+        rope_in(80.0 * (grain > share))._replace(has_history=torch.zeros(1, 1, 1)) for share in (0.995, 0.9)
     )
     assert torch.equal(Judge(sparse, Cleaning()).target[0], sparse.truth[0])
     assert torch.equal(Judge(thick, Cleaning()).target[0], thick.now[0])

@@ -28,15 +28,42 @@ _WORK_WORTH_THREADS = 10**10
 _open_backends: "weakref.WeakSet[CpuBackend]" = weakref.WeakSet()
 
 
+class CpuCleaners:
+    """Each is loaded once, for all the streams and stills that use it."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, tuple[cleaner_file.Cleaner, FixedNetwork | None]] = {}
+        self.bodies: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"bodies": {}}
+
+    def load(self, cleaner: str) -> str:
+        if cleaner not in self._loaded:
+            loaded = cleaner_file.load_cleaner(cleaner)
+            self._loaded[cleaner] = loaded, _for_kernels(loaded) if fused.available() else None
+        return "the C kernels run it" if self._loaded[cleaner][1] else "NumPy and ONNX Runtime run it, slowly"
+
+    def start(self, cleaner: str, width: int, height: int) -> Cleaning:
+        self.load(cleaner)
+        loaded, network = self._loaded[cleaner]
+        if network and fused.available():
+            return FusedCleaning(network, width, height)
+        return PlainCleaning(loaded, functools.partial(self._run_body, cleaner))
+
+    def _run_body(self, cleaner: str, features: Array, refined: Array) -> None:
+        if (session := self.bodies.get(cleaner)) is None:
+            session = self.bodies[cleaner] = cleaner_file.open_body(self._loaded[cleaner][0])
+        cleaner_file.run_body(session, features, refined)
+
+
 class CpuBackend:
     name = "onnxruntime"
-    usual_cleaner = "cpu"
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._session = self._open_session()
-        self._cleaners: dict[str, tuple[cleaner_file.Cleaner, FixedNetwork | None]] = {}
-        self._bodies: dict[str, Any] = {}
+        self._cleaners = CpuCleaners()
         self._inherited = False
         _open_backends.add(self)
 
@@ -55,29 +82,21 @@ class CpuBackend:
         return (fused if frame.dtype == np.uint8 and fused.available() else plain).correct(frame, grade)
 
     def load_cleaner(self, cleaner: str) -> str:
-        if cleaner not in self._cleaners:
-            loaded = cleaner_file.load_cleaner(cleaner)
-            self._cleaners[cleaner] = loaded, _for_kernels(loaded) if fused.available() else None
-        return "the C kernels run it" if self._cleaners[cleaner][1] else "NumPy and ONNX Runtime run it, slowly"
+        return self._cleaners.load(cleaner)
+
+    def cleaner_is_ready(self, cleaner: str) -> bool:
+        """It loads in less time than a frame takes."""
+        return True
 
     def start_cleaning(self, cleaner: str, width: int, height: int) -> Cleaning:
-        self.load_cleaner(cleaner)
-        loaded, network = self._cleaners[cleaner]
-        if network and fused.available():
-            return FusedCleaning(network, width, height)
-        return PlainCleaning(loaded, functools.partial(self._run_body, cleaner))
+        return self._cleaners.start(cleaner, width, height)
 
     def close(self) -> None:
-        self._bodies.clear()
+        self._cleaners.bodies.clear()
 
     def _open_session(self) -> Any:
         work = len(self.model.content) * self.model.working_size**2
         return cpu_session(self.model.content, session_options(usable_cores() if work > _WORK_WORTH_THREADS else 1))
-
-    def _run_body(self, cleaner: str, features: Array, refined: Array) -> None:
-        if (session := self._bodies.get(cleaner)) is None:
-            session = self._bodies[cleaner] = cleaner_file.open_body(self._cleaners[cleaner][0])
-        cleaner_file.run_body(session, features, refined)
 
 
 def _for_kernels(cleaner: cleaner_file.Cleaner) -> FixedNetwork | None:
@@ -95,8 +114,8 @@ def _for_kernels(cleaner: cleaner_file.Cleaner) -> FixedNetwork | None:
 def _abandon_sessions() -> None:
     """A forked child has a session's threads in name only. Using it, or even freeing it, would wait for them."""
     for backend in _open_backends:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object((backend._session, backend._bodies)))
-        backend._inherited, backend._bodies = True, {}
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((backend._session, backend._cleaners.bodies)))
+        backend._inherited, backend._cleaners.bodies = True, {}
 
 
 after_fork(_abandon_sessions)

@@ -19,6 +19,8 @@ from uw_restore_core.rendering import plain
 from uw_restore_core.rendering.cleaning import Cleaning, bases_of
 from uw_restore_core.rendering.flow import FlowFinder
 from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.noise import NoiseMeter
+from uw_restore_core.rendering.plain_bounds import allowance
 from uw_restore_core.rendering.plain_cleaning import PlainCleaning
 
 REQUIRED_DB = 40.0
@@ -80,7 +82,7 @@ def _compare(reference: CpuBackend, runner: Runner, rgb: Array) -> float:
 
 def _compare_cleaning(reference: Cleaning, cleaning: Cleaning, scene: Array, random: np.random.Generator) -> float:
     """Both follow one flow, since in plain water mere rounding decides it. What it is found from is compared too."""
-    both, find_flow, flow, scores = (cleaning, reference), FlowFinder(), None, []
+    both, find_flow, meter, flow, scores = (cleaning, reference), FlowFinder(), NoiseMeter(), None, []
 
     def compare(offsets: Array) -> Array:
         moments = [each.compare(offsets) for each in both]
@@ -95,10 +97,14 @@ def _compare_cleaning(reference: Cleaning, cleaning: Cleaning, scene: Array, ran
         if step:
             scores.append(psnr(*overviews))
             flow = find_flow(overviews[1][3:], flow, compare)
-        for each, overview in zip(both, overviews, strict=True):
-            each.prepare(bases_of(overview), flow, desnow=1.0)
+        pairs = zip(both, overviews, strict=True)
+        tiles = [each.prepare(bases_of(overview), flow, light=1.01, desnow=1.0) for each, overview in pairs]
+        noise = meter(tiles[1], overviews[1][0], has_past=step > 0)
+        for each in both:
             each.run_body()
-            each.blend()
+            level, flakes = each.blend(noise[0])
+            each.bound(allowance(level, flakes, *noise))
+        scores.append(psnr(*tiles))
     grade = Grade(Correction.from_matrix(IDENTITY_MATRIX))
     pictures = (np.asarray(each.correct(frame, grade, denoise=1.0)) * (_STRETCH / 257) for each in both)
     return float(np.min([*scores, psnr(*pictures)]))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
 KERNELS = ("split", "survey", "compare", "align", "stem", "mix", "smooth", "correct")
+KERNELS += ("sample_tiles", "find_peaks", "weigh_removal", "sum_removal", "bound")
 RGB_8, RGB_16, I420 = range(3)
 
 
@@ -13,7 +14,12 @@ class Job(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("frame", "restored", "grade", "now", "past", "mixed", "variance", "answer")),
         *((name, c_void_p) for name in ("overview", "moments", "body_in", "body_out", "bases", "flow", "stem", "head")),
+        *(
+            (name, c_void_p)
+            for name in ("spare", "peaks", "removal", "removed", "tiles", "corners", "noise", "allowed")
+        ),
         *((name, c_int) for name in ("kind", "width", "height", "full_range", "map_width", "map_height")),
         *((name, c_int) for name in ("padded_width", "padded_height", "features", "has_history", "guesses", "stage")),
-        *((name, c_float) for name in ("red_share", "blue_share", "denoise", "desnow")),
+        ("tile_count", c_int),
+        *((name, c_float) for name in ("red_share", "blue_share", "denoise", "desnow", "light")),
     )

@@ -10,12 +10,15 @@ struct Job {
     const unsigned char *frame;
     unsigned char *restored;
     const float *grade;  // The matrix, the three leads, the gain and the offset.
-    // Once they are mixed, `now` and `past` take turns to hold the stages of smoothing. The result is in `now`.
+    // Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. The
+    // bounded result replaces the frame in `now`.
     float *now, *past, *mixed, *variance, *answer, *overview, *moments, *body_in;
     const float *body_out, *bases, *flow, *stem, *head;
+    float *spare, *peaks, *removal, *removed, *tiles;
+    const float *corners, *noise, *allowed;
     int kind, width, height, full_range, map_width, map_height;
-    int padded_width, padded_height, features, has_history, guesses, stage;
-    float red_share, blue_share, denoise, desnow;
+    int padded_width, padded_height, features, has_history, guesses, stage, tile_count;
+    float red_share, blue_share, denoise, desnow, light;
 };
 
 struct Colour {
@@ -217,7 +220,7 @@ __device__ inline float moved(const Job &job, Place p) {
     const int top = p.y + weigh<TAPS>(down, flow_of(job, 1, block) * side / 16);
     for (int y = 0; y < TAPS; y++)
         for (int x = 0; x < TAPS; x++) sum += down[y] * across[x] * past.at(left + x, top + y);
-    return limited(sum, p.plane);
+    return limited(sum * job.light, p.plane);
 }
 
 // One thread for each sample of the three planes.
@@ -316,7 +319,7 @@ KERNEL(smooth) {
     const float *steers = job.answer + (FIRST_STEER + STEERS * job.stage) * cells + p.y / side * columns + p.x / side;
     const float low = -64 * steers[(p.plane ? CHROMA_LIMIT : DARKER) * cells];
     const float high = 64 * steers[(p.plane ? CHROMA_LIMIT : BRIGHTER) * cells];
-    const Plane source = plane_of(job, job.stage == 0 ? job.mixed : job.stage == 1 ? job.now : job.past, p.plane);
+    const Plane source = plane_of(job, job.stage == 0 ? job.mixed : job.stage == 1 ? job.past : job.spare, p.plane);
     float sum = source.at(p.x, p.y);
     for (int direction = 0; direction < side; direction++) {
         const float gain = p.plane ? 0.375f * steers[CHROMA_GAIN * cells]
@@ -325,7 +328,129 @@ KERNEL(smooth) {
     }
     if (job.stage == 2 && !p.plane)
         sum += 8 * job.desnow * enlarged(job.answer + VEIL * cells, columns, rows, p.x, p.y, 4);
-    (job.stage == 1 ? job.past : job.now)[THREAD] = limited(sum, p.plane);
+    (job.stage == 1 ? job.spare : job.past)[THREAD] = limited(sum, p.plane);
+}
+
+// ---- Bounding ----
+
+// One thread for each sample of the tiles that noise.py takes: luma above the two chromas.
+KERNEL(sample_tiles) {
+    const int tile = THREAD / (48 * 32), x = THREAD % 32, y = THREAD / 32 % 48, plane = y < 32 ? 0 : 1 + x / 16;
+    if (tile >= 2 * job.tile_count) return;
+    const int left = (int)job.corners[2 * (tile % job.tile_count)], top = (int)job.corners[2 * (tile % job.tile_count) + 1];
+    const Plane source = plane_of(job, tile < job.tile_count ? job.now : job.past, plane);
+    job.tiles[THREAD] = plane ? source.at(left / 2 + x % 16, top / 2 + y - 32) : source.at(left + x, top + y);
+}
+
+// One thread for each 2x2 pixels: the frame at half size, dilated.
+KERNEL(find_peaks) {
+    const int width = job.padded_width / 2, height = job.padded_height / 2;
+    if (THREAD >= width * height) return;
+    const Plane now = plane_of(job, job.now, 0);
+    float peak = -1e9f;
+    for (int i = 0; i < 9; i++) {
+        const int x = 2 * (int)between(THREAD % width + i % 3 - 1, 0, width - 1);
+        const int y = 2 * (int)between(THREAD / width + i / 3 - 1, 0, height - 1);
+        peak = fmaxf(peak, (now.at(x, y) + now.at(x + 1, y) + now.at(x, y + 1) + now.at(x + 1, y + 1)) / 4);
+    }
+    job.peaks[THREAD] = peak;
+}
+
+enum { MEAN, COARSE, FINE, TINT, FLAKES, WEIGHTS };  // The maps of a Removal.
+enum { OFFSET, THIN_VEIL, NOISE, COLOUR_NOISE, MOTTLE, ALLOWANCES };  // Of an Allowance.
+
+__device__ inline Plane removal_of(const Job &job, int map) {
+    const int columns = job.padded_width / 4, rows = job.padded_height / 4;
+    return {job.removal + (long long)map * columns * rows, columns, rows};
+}
+
+__device__ inline float softened(Plane plane, int x, int y) {
+    float sum = 0;
+    for (int i = 0; i < 9; i++) sum += (1 + i % 3 % 2) * (1 + i / 3 % 2) * plane.at(x + i % 3 - 1, y + i / 3 - 1);
+    return sum / 16;
+}
+
+__device__ inline float above_rays(Plane peaks, int x, int y) {
+    const int rays[4][4] = {{0, 3, 0, 7}, {1, 3, 3, 6}, {2, 2, 5, 5}, {3, 1, 6, 3}};
+    float best = -1e9f;
+#pragma unroll
+    for (int ray = 0; ray < 16; ray++) {
+        float ends[2];
+        for (int end = 0; end < 2; end++) {
+            const int sign = ray < 8 ? 1 : -1, a = sign * rays[ray % 4][2 * end], b = sign * rays[ray % 4][2 * end + 1];
+            ends[end] = ray / 4 % 2 ? peaks.at(x - a, y + b) : peaks.at(x + b, y + a);
+        }
+        best = fmaxf(best, fminf(ends[0], ends[1]));
+    }
+    return peaks.at(x, y) - best;
+}
+
+// One thread for each cell.
+KERNEL(weigh_removal) {
+    const int columns = job.padded_width / 4, column = THREAD % columns, row = THREAD / columns;
+    if (row >= job.padded_height / 4) return;
+    const Plane now = plane_of(job, job.now, 0), clean = plane_of(job, job.past, 0);
+    float removed[36], sums[WEIGHTS] = {0};
+#pragma unroll
+    for (int i = 0; i < 36; i++) {
+        const int x = 4 * column + i % 6 - 1, y = 4 * row + i / 6 - 1;
+        removed[i] = now.at(x, y) - clean.at(x, y);
+    }
+#pragma unroll
+    for (int i = 0; i < 16; i++) {
+        const float own = removed[6 * (i / 4) + i % 4 + 7], soft = softened({removed, 6, 6}, i % 4 + 1, i / 4 + 1);
+        sums[MEAN] += soft / 16, sums[COARSE] += soft * soft / 16, sums[FINE] += own * own / 16;
+    }
+    const float faintest = 0.5f * job.noise[row / 4 * (columns / 4) + column / 4];
+    for (int i = 0; i < 4; i++) {
+        const int x = 2 * column + i % 2, y = 2 * row + i / 2;
+        for (int c = 1; c < 3; c++) {
+            const float tint = plane_of(job, job.now, c).at(x, y) - plane_of(job, job.past, c).at(x, y);
+            sums[TINT] += tint * tint / 8;
+        }
+        if (job.desnow == 0) continue;
+        const float height = fmaxf(above_rays({job.peaks, 2 * columns, job.padded_height / 2}, x, y) - faintest, 0);
+        sums[FLAKES] += height * height / 4;
+    }
+    sums[FLAKES] = fminf(sums[FLAKES], sums[COARSE]);
+    for (int map = 0; map < WEIGHTS; map++) removal_of(job, map).at(column, row) = sums[map];
+}
+
+// One thread for each block.
+KERNEL(sum_removal) {
+    const int columns = job.padded_width / 16, blocks = columns * (job.padded_height / 16);
+    for (int map = 0; THREAD < blocks && map < 2; map++) {
+        float sum = 0;
+        for (int i = 0; i < 16; i++)
+            sum += removal_of(job, map ? FLAKES : MEAN).at(THREAD % columns * 4 + i % 4, THREAD / columns * 4 + i / 4);
+        job.removed[map * blocks + THREAD] = sum / 16;
+    }
+}
+
+__device__ inline float falling(float ratio, float start, float end) { return between((end - ratio) / (end - start), 0, 1); }
+
+// One thread for each cell.
+KERNEL(bound) {
+    const int columns = job.padded_width / 4, rows = job.padded_height / 4, column = THREAD % columns,
+              row = THREAD / columns;
+    if (row >= rows) return;
+    float removal[WEIGHTS], allowed[ALLOWANCES];
+    for (int map = 0; map < WEIGHTS; map++) removal[map] = softened(removal_of(job, map), column, row);
+    for (int map = 0; map < ALLOWANCES; map++)
+        allowed[map] = enlarged(job.allowed + map * (columns * rows / 16), columns / 4, rows / 4, column, row, 4);
+    const float even = allowed[OFFSET] * (2 * removal[MEAN] - allowed[OFFSET]), soft_noise = 0.375f * 0.375f;
+    const float coarse = removal[COARSE] - even, fine = removal[FINE] - even, snow = removal[FLAKES] + allowed[MOTTLE];
+    const float as_noise =
+        fminf(falling(coarse / (soft_noise * allowed[NOISE]), 1.25f, 1.9f), falling(fine / allowed[NOISE], 1.5f, 2.2f));
+    const float as_snow = sqrtf(between(snow / fmaxf(fmaxf(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
+    const float luma_share = fmaxf(as_noise, as_snow), lift = luma_share * allowed[OFFSET] - allowed[THIN_VEIL];
+    const float colour_share = falling(removal[TINT] / (allowed[COLOUR_NOISE] + snow / 16), 1.5f, 2.5f);
+    for (int i = 0; i < 24; i++) {
+        const int c = i < 16 ? 0 : i / 4 - 3, side = c ? 2 : 4, x = side * column + i % side, y = side * row + i / side % side;
+        float &raw = plane_of(job, job.now, c).at(x, y);
+        const float step = plane_of(job, job.past, c).at(x, y) - raw;
+        raw = limited(raw + (c ? colour_share * step : luma_share * step + lift), c);
+    }
 }
 
 __device__ inline Colour cleaned_pixel(const Job &job, int x, int y) {

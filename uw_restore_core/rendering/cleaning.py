@@ -1,14 +1,17 @@
 """What every back end's cleaning has in common: its steps and its sizes."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_core.planes import Pixels
-from uw_restore_core.rendering.flow import FlowFinder
+from uw_restore_core.rendering.flow import FlowFinder, change_of_light
 from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.noise import NoiseMeter
+from uw_restore_core.rendering.plain_bounds import Allowance, allowance
 
 PADDING = 32
 """The cleaner works on sides that are multiples of this."""
@@ -23,13 +26,19 @@ class Cleaning(Protocol):
     def compare(self, offsets: Array) -> Array:
         """Match the frame's blocks with the past: see ``flow.Compare``. Only where there is a past."""
 
-    def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
-        """Align the past, and run the stem. ``bases`` are the means over 32x32; without flow there is no past."""
+    def prepare(self, bases: Array, flow: Array | None, light: float, desnow: float) -> Array:
+        """Align the past, and run the stem. Returns the tiles that a ``NoiseMeter`` takes.
+
+        ``bases`` are the means over 32x32. Without flow there is no past.
+        """
 
     def run_body(self) -> None: ...
 
-    def blend(self) -> None:
-        """Run the head, which makes the cleaned frame."""
+    def blend(self, noise: Array) -> Array:
+        """Run the head and the filters, and weigh what they removed. Returns each block's means of level and flakes."""
+
+    def bound(self, allowed: Allowance) -> None:
+        """Put back what may not be removed."""
 
     def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         """The cleaned frame, with the noise that is to stay, corrected as a new frame of the same kind."""
@@ -46,16 +55,41 @@ def bases_of(overview: Array) -> Array:
     return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in overview[:3]])
 
 
-class Tracker:
-    """The flow of one stream's frames."""
+class Conditions(NamedTuple):
+    """What was found of a frame before the network ran."""
+
+    flow: Array | None
+    light: float
+    noise: Array
+
+
+class CleaningStream:
+    """Takes one stream's frames through a back end's steps, and does the small work between them."""
 
     def __init__(self, cleaning: Cleaning) -> None:
-        self._cleaning, self._find_flow = cleaning, FlowFinder()
-        self._has_past = False
+        self.cleaning = cleaning
+        self._find_flow, self._meter = FlowFinder(), NoiseMeter()
+        self._shadows: Array | None = None
         self._flow: Array | None = None
 
-    def __call__(self, overview: Array, continues: bool) -> Array | None:
-        """None where there is no past."""
-        follows, self._has_past = self._has_past and continues, True
-        self._flow = self._find_flow(overview[3:], self._flow, self._cleaning.compare) if follows else None
-        return self._flow
+    def __call__(
+        self, frame: Pixels, continues: bool, desnow: float, done: Callable[[str], None] = lambda stage: None
+    ) -> Conditions:
+        """``done`` is told the name of each stage as it ends."""
+        cleaning, before, self._shadows = self.cleaning, self._shadows, None  # A frame that fails leaves no past.
+        overview = cleaning.split(frame)
+        done("planes")
+        flow, light = None, 1.0
+        if continues and before is not None:
+            flow = self._find_flow(overview[3:], self._flow, cleaning.compare)
+            light = change_of_light(overview[3], before, flow)
+        done("flow")
+        noise = self._meter(cleaning.prepare(bases_of(overview), flow, light, desnow), overview[0], flow is not None)
+        done("warp")
+        cleaning.run_body()
+        done("cleaner")
+        level, flakes = cleaning.blend(noise[0])
+        cleaning.bound(allowance(level, flakes, *noise))
+        done("blend")
+        self._shadows, self._flow = overview[3].copy(), flow
+        return Conditions(flow, light, noise)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uw_restore_core.backends.cleaner_file import INPUT_NAME, OUTPUT_NAME, Cleaner
+from uw_restore_core.backends.onnx_graph import Node, read_graph
 from uw_restore_core.frames import Array
 
 BLOCK = 16
@@ -42,22 +43,18 @@ def fixed_network(cleaner: Cleaner, body: list[Layer]) -> FixedNetwork:
 
 def read_body(cleaner: Cleaner) -> list[Layer]:
     """Raises ``ValueError`` for any graph but the U-Net that training exports."""
-    import onnx
-
-    graph = onnx.load_from_string(cleaner.content).graph
-    constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    every_node, constants = read_graph(cleaner.content)
     nodes = []
-    for node in graph.node:
-        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-        if node.op_type == "Constant" and "value" in attributes:
-            constants[node.output[0]] = onnx.numpy_helper.to_array(attributes["value"])
-        elif node.op_type == "Identity" and node.input[0] in constants:
-            constants[node.output[0]] = constants[node.input[0]]
+    for node in every_node:
+        if node.operator == "Constant" and "value" in node.attributes:
+            constants[node.output] = node.attributes["value"]
+        elif node.operator == "Identity" and node.inputs[0] in constants:
+            constants[node.output] = constants[node.inputs[0]]
         else:
-            nodes.append(_Node(node.op_type, [*node.input], node.output[0], attributes))
+            nodes.append(node)
 
-    def take(operator: str, *inputs: str, **attributes: Any) -> _Node:
-        node = nodes.pop(0) if nodes else _Node("the end", [], "", {})
+    def take(operator: str, *inputs: str, **attributes: Any) -> Node:
+        node = nodes.pop(0) if nodes else Node("the end", [], "", {})
         if node.operator != operator or {name for name in node.inputs if name and name not in constants} != {*inputs}:
             raise ValueError(f"it has {node.operator} where {operator} of {inputs} is expected")
         if any(node.attributes.get(name, value) != value for name, value in attributes.items()):
@@ -66,7 +63,7 @@ def read_body(cleaner: Cleaner) -> list[Layer]:
 
     layers, skips, current, width = [], [], INPUT_NAME, cleaner.width
     while nodes:
-        convolution = take("Conv", current, group=1, dilations=[1, 1], auto_pad=b"NOTSET")
+        convolution = take("Conv", current, group=[1], dilations=[1, 1], auto_pad=b"NOTSET")
         if len(convolution.inputs) != 3:
             raise ValueError("it has a convolution without a bias")
         weights, biases = (constants[name].astype(np.float32) for name in convolution.inputs[1:])
@@ -97,13 +94,6 @@ def read_body(cleaner: Cleaner) -> list[Layer]:
     if skips or current != OUTPUT_NAME:
         raise ValueError("it does not end at its own size")
     return layers
-
-
-class _Node(NamedTuple):
-    operator: str
-    inputs: list[str]
-    output: str
-    attributes: dict[str, Any]
 
 
 def _quantise(side: int, weights: Array, biases: Array, input_bits: int, output_bits: int) -> Layer:

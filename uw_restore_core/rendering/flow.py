@@ -31,6 +31,7 @@ _LEAST_VARIANCE = 0.3
 # Blocks are pooled widely and then closely: the window's side, and how firmly each estimate holds to the one before.
 # The windows are Gaussian. A box turns an error that alternates from block to block around, and the past then feeds it.
 _POOLS = ((19, 3), (3, 10))
+_STEADY_LIGHT, _MOST_LIGHT = 0.003, 1.4
 
 
 class FlowFinder:
@@ -52,6 +53,22 @@ class FlowFinder:
             to_beat = np.minimum(to_beat, mismatch - _MARGIN / 2)
         flow = _refined(flow, best)
         return _refined(flow, compare(np.rint(flow[None]).astype(np.int32))[0])
+
+
+def change_of_light(shadow: Array, before: Array, flow: Array) -> float:
+    """How many times brighter a frame is than the one before, from the shadows of both.
+
+    Exposure scales the contrast with the level. A gust of silt raises the level alone, and must not count.
+    """
+    rows, columns = np.indices(shadow.shape, np.float32)
+    places = columns + flow[0] / BLOCK, rows + flow[1] / BLOCK
+    before = cv2.remap(before, *places, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    (level, contrast), (old_level, old_contrast) = (np.ravel(cv2.meanStdDev(each)) for each in (shadow, before))
+    rise = (max(level, 0) + 0.5) / (max(old_level, 0) + 0.5) - 1
+    if abs(rise) < _STEADY_LIGHT:
+        return 1.0
+    agreement = ((contrast + 0.05) / (old_contrast + 0.05) - 1) / rise
+    return float(np.clip(1 + rise * np.clip(3 * agreement - 1, 0, 1), 1 / _MOST_LIGHT, _MOST_LIGHT))
 
 
 def _view(shadow: Array) -> Array:

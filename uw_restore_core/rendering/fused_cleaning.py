@@ -15,10 +15,12 @@ from uw_restore_core.rendering.cleaning import padded_size
 from uw_restore_core.rendering.fixed_layers import FixedNetwork, Layer
 from uw_restore_core.rendering.flow import BLOCK, MOMENTS, MOST_GUESSES
 from uw_restore_core.rendering.grade import Grade
+from uw_restore_core.rendering.noise import TILE, tile_corners
+from uw_restore_core.rendering.plain_bounds import Allowance, Removal
 from uw_restore_core.rendering.plain_cleaning import correct_cleaned, to_planes
 
 _LEVEL, _STEERS, _LANES = 64, 24, 16
-_SPLIT, _COMPARE, _ALIGN, _STEM, *_FILTERS = range(8)
+_SPLIT, _COMPARE, _ALIGN, _STEM, *_FILTERS, _BOUND = range(10)
 _PIXELS_WORTH_A_THREAD = 50_000
 _MARGIN = 18
 """Cells beside each row of features: the padding, and room for a convolution to overshoot."""
@@ -37,18 +39,19 @@ class _Features(ctypes.Structure):
 
 
 class _Step(ctypes.Structure):
-    _fields_ = (("layer", _Layer), ("source", _Features), ("target", _Features), ("side", c_int))
+    _fields_ = (("layer", _Layer), ("in", _Features), ("out", _Features), ("side", c_int))
 
 
 class _Job(ctypes.Structure):
     _fields_ = (
         ("frame", c_void_p),
         *((name, c_int) for name in ("width", "height", "has_history", "cell_stride", "guesses", "guesses_done")),
-        ("desnow", c_float),
+        *((name, c_float) for name in ("desnow", "light")),
         *((name, _Layer) for name in ("stem", "head")),
         *((name, _Features) for name in ("body_in", "body_out")),
-        *((name, c_void_p) for name in ("now", "past", "mixed", "variance", "veil", "steering", "overview", "bases")),
-        *((name, c_void_p) for name in ("flow", "offsets", "moments")),
+        *((name, c_void_p) for name in ("now", "past", "spare", "mixed", "peaks", "variance", "veil", "steering")),
+        *((name, c_void_p) for name in ("overview", "bases", "flow", "offsets", "moments")),
+        *((name, c_void_p) for name in ("noise", "allowed", "removal", "removed")),
     )
 
 
@@ -57,6 +60,11 @@ def _zeros(shape: tuple[int, ...], dtype: type) -> Array:
     count = math.prod(shape)
     memory: Array = np.zeros(count + 512, dtype)
     return memory[-memory.ctypes.data % 64 // memory.itemsize :][:count].reshape(shape)
+
+
+def _planes_of(buffer: Array) -> list[Array]:
+    height = len(buffer) * 2 // 3
+    return [buffer[:height], *buffer[height:].reshape(2, height // 2, -1)]
 
 
 class _Body:
@@ -94,12 +102,14 @@ class FusedCleaning:
     def __init__(self, network: FixedNetwork, width: int, height: int) -> None:
         kernels = fused.library()
         assert kernels is not None
+        self._tile_columns, self._tile_rows = tile_corners(width, height).T // TILE
         width, height = padded_size(width, height)
         self._kernels, self._network, self._body = kernels, network, _Body(network, width // 4, height // 4)
         self._threads = min(usable_cores(), width * height // _PIXELS_WORTH_A_THREAD)
         stride, blocks = width // 4 + 3 * _LANES & -_LANES, (height // BLOCK, width // BLOCK)
         self._buffers = {
-            **{name: _zeros((height * 3 // 2, width), np.int16) for name in ("now", "past", "mixed")},
+            **{name: _zeros((height * 3 // 2, width), np.int16) for name in ("now", "past", "spare", "mixed")},
+            "peaks": _zeros((height // 2, width // 2 + 2 * _LANES), np.int16),
             **{name: _zeros((height // 4, stride), np.int16) for name in ("variance", "veil")},
             "steering": _zeros((_STEERS, height // 4, stride), np.int16),
             "overview": _zeros((5, *blocks), np.float32),
@@ -107,10 +117,14 @@ class FusedCleaning:
             "flow": _zeros((2, *blocks), np.float32),
             "offsets": _zeros((MOST_GUESSES, 2, *blocks), np.int32),
             "moments": _zeros((MOST_GUESSES, MOMENTS, *blocks), np.float32),
+            "noise": _zeros(blocks, np.float32),
+            "allowed": _zeros((len(Allowance._fields), *blocks), np.float32),
+            "removal": _zeros((height // 4, len(Removal._fields), width // 4), np.float32),
+            "removed": _zeros((2, *blocks), np.float32),
         }
-        self._now = [self._buffers["now"][:height], *self._buffers["now"][height:].reshape(2, height // 2, -1)]
+        self._now, self._past = (_planes_of(self._buffers[name]) for name in ("now", "past"))
         self._job = _Job(
-            *(None, width, height, False, stride, 0, 0, 0.0),
+            *(None, width, height, False, stride, 0, 0, 0.0, 1.0),
             *(_Layer.of(network.stem), _Layer.of(network.head), self._body.source, self._body.target),
             **{name: buffer.ctypes.data for name, buffer in self._buffers.items()},
         )
@@ -134,21 +148,30 @@ class FusedCleaning:
         self._run(_COMPARE)
         return self._buffers["moments"][job.guesses_done : job.guesses]
 
-    def prepare(self, bases: Array, flow: Array | None, desnow: float) -> None:
-        self._job.has_history, self._job.desnow = flow is not None, desnow
+    def prepare(self, bases: Array, flow: Array | None, light: float, desnow: float) -> Array:
+        self._job.has_history, self._job.light, self._job.desnow = flow is not None, light, desnow
         for base, wide in zip(np.rint(bases * _LEVEL).astype(np.int16), self._buffers["bases"], strict=True):
             cv2.resize(base, wide.shape[::-1], wide)
         if flow is not None:
             self._buffers["flow"][:] = flow
             self._run(_ALIGN)
         self._run(_STEM)
+        return np.stack([self._tiles(self._now), self._tiles(self._now if flow is None else self._past)]) / np.float32(
+            _LEVEL
+        )
 
     def run_body(self) -> None:
         self._kernels.uw_restore_run_body(self._body.steps, len(self._body.steps), self._threads)
 
-    def blend(self) -> None:
+    def blend(self, noise: Array) -> Array:
+        self._buffers["noise"][:] = noise
         for step in _FILTERS:
             self._run(step)
+        return self._buffers["removed"]
+
+    def bound(self, allowed: Allowance) -> None:
+        np.stack(allowed, out=self._buffers["allowed"])
+        self._run(_BOUND)
 
     def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         job = self._job
@@ -159,6 +182,13 @@ class FusedCleaning:
 
     def close(self) -> None:
         """Nothing outlives the object."""
+
+    def _tiles(self, planes: list[Array]) -> Array:
+        luma, *chroma = (
+            plane.reshape(len(plane) // side, side, -1, side)[self._tile_rows, :, self._tile_columns]
+            for plane, side in zip(planes, (TILE, TILE // 2, TILE // 2), strict=True)
+        )
+        return np.concatenate([luma, np.concatenate(chroma, 2)], 1)
 
     def _run(self, step: int) -> None:
         self._kernels.uw_restore_clean(ctypes.byref(self._job), step, self._threads)

@@ -1,11 +1,15 @@
-"""Matching and moving the past block by block, in NumPy: the definition that the C and CUDA kernels are held to."""
+"""Matching and moving the past block by block. The kernels are held to this definition."""
+
+import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from uw_restore_core.frames import Array
 from uw_restore_core.rendering.flow import BLOCK
+from uw_restore_core.rendering.grids import Grid, patches
+from uw_restore_core.rendering.plain_filters import limited
 
 # The past is moved again for every frame, so two taps would blur its texture away. Chroma has little to lose.
 _LUMA_TAPS, _CHROMA_TAPS = 6, 2
@@ -31,41 +35,32 @@ def moments(now: Array, past: Array, guesses: Array) -> Array:
 
 
 def _moments(now: Array, past: Array, offsets: Array) -> Array:
-    patches = _patches(past, offsets - 1, BLOCK, BLOCK + 2)
-    rows, columns = patches.shape[:2]
+    squares = patches(past, *(offsets - 1), BLOCK + 2)
+    rows, columns = squares.shape[:2]
     terms = np.empty((rows, columns, 4, BLOCK, BLOCK), np.float32)
-    terms[:, :, 0] = (patches[..., 1:-1, 2:] - patches[..., 1:-1, :-2]) / 2
-    terms[:, :, 1] = (patches[..., 2:, 1:-1] - patches[..., :-2, 1:-1]) / 2
-    terms[:, :, 2] = now.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2) - patches[..., 1:-1, 1:-1]
+    terms[:, :, 0] = (squares[..., 1:-1, 2:] - squares[..., 1:-1, :-2]) / 2
+    terms[:, :, 1] = (squares[..., 2:, 1:-1] - squares[..., :-2, 1:-1]) / 2
+    terms[:, :, 2] = now.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2) - squares[..., 1:-1, 1:-1]
     terms[:, :, 3] = 1
     flat = terms.reshape(rows, columns, 4, -1)
     products = (flat[:, :, :3] @ flat.swapaxes(2, 3)).transpose(2, 3, 0, 1) / BLOCK**2
     return products[[0, 1, 2, 0, 0, 1, 0, 1, 2], [3, 3, 3, 0, 1, 1, 2, 2, 2]]
 
 
-def aligned(past: list[Array], flow: Array) -> list[Array]:
+def aligned(past: Sequence[Grid], right: Grid, down: Grid, light: Grid | float) -> list[Grid]:
+    """Each block from where the flow says, in this frame's light."""
     luma, *chroma = past
-    return [_moved(luma, flow, _LUMA_TAPS), *(_moved(plane, flow / 2, _CHROMA_TAPS) for plane in chroma)]
+    chroma = [_moved(plane, right / 2, down / 2, _CHROMA_TAPS) for plane in chroma]
+    return limited([plane * light for plane in (_moved(luma, right, down, _LUMA_TAPS), *chroma)])
 
 
-def _moved(plane: Array, flow: Array, taps: int) -> Array:
+def _moved(plane: Grid, right: Grid, down: Grid, taps: int) -> Grid:
     """By Lagrange's interpolation, which amplifies nothing however often it is repeated."""
-    side, whole = len(plane) // flow.shape[1], np.floor(flow)
-    nodes = np.arange(taps, dtype=np.float32) + 1 - taps // 2
-    others = np.array([np.delete(nodes, tap) for tap in range(taps)])
-    weights = (((flow - whole)[..., None, None] - others) / (nodes[:, None] - others)).prod(-1)
-    bands = np.zeros((*flow.shape, side, side + taps), np.float32)
-    bands[..., :taps] = weights[..., None, :]
-    # Read with rows one shorter, each row's weights start one sample later.
-    across, down = bands.reshape(*flow.shape, -1)[..., :-side].reshape(*flow.shape, side, side + taps - 1)
-    patches = _patches(plane, (whole + nodes[0]).astype(np.int32), side, side + taps - 1)
-    return (down @ patches @ across.swapaxes(2, 3)).swapaxes(1, 2).reshape(plane.shape)
-
-
-def _patches(plane: Array, offsets: Array, side: int, reach: int) -> Array:
-    """A square from each block's corner and offset, with the plane's edge repeated."""
-    height, width = plane.shape
-    padded = cv2.copyMakeBorder(plane, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
-    left = np.clip(offsets[0] + np.arange(reach, width + reach, side), 0, width + reach)
-    top = np.clip(offsets[1] + np.arange(reach, height + reach, side)[:, None], 0, height + reach)
-    return sliding_window_view(padded, (reach, reach))[top, left]
+    side, nodes = plane.shape[-1] // right.shape[-1], range(1 - taps // 2, 1 + taps // 2)
+    blocks = patches(plane, right // 1 + nodes[0], down // 1 + nodes[0], side + taps - 1)
+    for flow in (right, down):
+        part = (flow % 1)[..., None, None]
+        weights = (math.prod((part - other) / (node - other) for other in nodes if other != node) for node in nodes)
+        blocks = sum(weight * blocks[..., tap : tap + side] for tap, weight in enumerate(weights))
+        blocks = blocks.swapaxes(-1, -2)
+    return blocks.swapaxes(-2, -3).reshape(plane.shape)

@@ -1,16 +1,15 @@
 """All the full-size work on a frame: clean it, correct it and roll it off, then pass borders and the mask through."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from uw_restore_core.picture.chain import Plan
 from uw_restore_core.planes import Pixels, Planes
-from uw_restore_core.rendering.cleaning import Cleaning, Tracker, bases_of
+from uw_restore_core.rendering.cleaning import Cleaning, CleaningStream
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.highlights import leads_of_lights
 
-REVISION = 2
+REVISION = 3
 """Goes into each result's origin record. Raise it when the same settings give another picture."""
 
 
@@ -19,29 +18,35 @@ class Renderer:
 
     Attributes:
         stage_seconds: What each stage of the last frame took, in order.
+        loading: Whether the last frame went uncleaned because the cleaner was not ready. Only a stream that is
+            already running goes on without it: a first frame waits.
     """
 
     def __init__(
-        self, correct: Callable[[Pixels, Grade], Pixels], start_cleaning: Callable[[int, int], Cleaning]
+        self,
+        correct: Callable[[Pixels, Grade], Pixels],
+        start_cleaning: Callable[[int, int], Cleaning],
+        cleaner_is_ready: Callable[[], bool] = lambda: True,
     ) -> None:
-        self._correct, self._start_cleaning = correct, start_cleaning
-        self._cleaning: Cleaning | None = None
+        self._correct, self._start_cleaning, self._cleaner_is_ready = correct, start_cleaning, cleaner_is_ready
+        self._cleaned: CleaningStream | None = None
         self._kind: tuple[object, ...] | None = None
         self.stage_seconds: dict[str, float] = {}
+        self.loading = False
 
     def __call__(self, frame: Pixels, plan: Plan) -> Pixels:
+        is_running = bool(self.stage_seconds)
+        self.loading = plan.look.cleans and is_running and self._cleaned is None and not self._cleaner_is_ready()
         self.stage_seconds = {}
-        if plan.look.cleans:
-            cleaning = self._clean(frame, plan)
-        else:
+        cleaning = self._clean(frame, plan) if plan.look.cleans and not self.loading else None
+        if cleaning is None:
             self.close()
-        with self._stage("apply"):
-            grade = Grade(plan.correction, leads_of_lights(plan.thumbnail))
-            if plan.look.cleans:
-                restored = cleaning.correct(frame, grade, plan.look.denoise)
-            else:
-                restored = self._correct(frame, grade)
-            return plan.view.pass_through(frame, restored)
+        self._stage_began = time.perf_counter()
+        grade = Grade(plan.correction, leads_of_lights(plan.thumbnail))
+        restored = cleaning.correct(frame, grade, plan.look.denoise) if cleaning else self._correct(frame, grade)
+        restored = plan.view.pass_through(frame, restored)
+        self._end_stage("apply")
+        return restored
 
     @property
     def cleaning_seconds(self) -> float:
@@ -49,32 +54,19 @@ class Renderer:
 
     def close(self) -> None:
         """Forget the past, and free what held it."""
-        cleaning, self._cleaning = self._cleaning, None
-        if cleaning is not None:
-            cleaning.close()
+        cleaned, self._cleaned = self._cleaned, None
+        if cleaned is not None:
+            cleaned.cleaning.close()
 
     def _clean(self, frame: Pixels, plan: Plan) -> Cleaning:
         kind = frame.shape, frame.shares if isinstance(frame, Planes) else None
-        if self._cleaning is None or kind != self._kind:
+        if self._cleaned is None or kind != self._kind:
             self.close()
-            self._cleaning = self._start_cleaning(frame.shape[1], frame.shape[0])
-            self._track = Tracker(self._cleaning)
-        cleaning, self._kind = self._cleaning, None  # A frame that fails half way leaves no past worth keeping.
-        with self._stage("planes"):
-            overview = cleaning.split(frame)
-        with self._stage("flow"):
-            flow = self._track(overview, plan.continues)
-        with self._stage("warp"):
-            cleaning.prepare(bases_of(overview), flow, plan.look.desnow)
-        with self._stage("cleaner"):
-            cleaning.run_body()
-        with self._stage("blend"):
-            cleaning.blend()
-        self._kind = kind
-        return cleaning
+            self._cleaned, self._kind = CleaningStream(self._start_cleaning(frame.shape[1], frame.shape[0])), kind
+        self._stage_began = time.perf_counter()
+        self._cleaned(frame, plan.continues, plan.look.desnow, self._end_stage)
+        return self._cleaned.cleaning
 
-    @contextmanager
-    def _stage(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.stage_seconds[name] = time.perf_counter() - start
+    def _end_stage(self, name: str) -> None:
+        began, self._stage_began = self._stage_began, time.perf_counter()
+        self.stage_seconds[name] = self._stage_began - began

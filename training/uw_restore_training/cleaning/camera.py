@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.planes import Planes
 from uw_restore_training.cleaning.dice import Dice, blurred_clip
 
 
@@ -32,12 +33,17 @@ def through_h264(frames: Array, options: dict[str, str], x264: Sequence[str] = (
     encoder.height, encoder.width = frames.shape[1:3]
     encoder.pix_fmt, encoder.thread_count, decoder.thread_count = "yuv420p", 1, 1
     encoder.options = options | {"x264-params": ":".join([*x264, "log-level=none"])}
-    pictures = [av.VideoFrame.from_ndarray(frame, "rgb24") for frame in frames]
+    # FFmpeg's own conversions darken a picture by over a level, which a cleaner would learn to undo.
+    height, width = frames.shape[1:3]
+    coding = Planes(*(np.empty((height // step, width // step), np.uint8) for step in (1, 2, 2)))
+    pictures = [av.VideoFrame.from_ndarray(coding.encoded(frame).i420(), "yuv420p") for frame in frames]
     for number, picture in enumerate(pictures):
         picture.pts = number
     packets = [packet for picture in [*pictures, None] for packet in encoder.encode(picture)]
     decoded = [picture for packet in [*packets, None] for picture in decoder.decode(packet)]
-    return np.stack([picture.to_ndarray(format="rgb24") for picture in decoded])
+    blocks = (picture.to_ndarray() for picture in decoded)
+    planes = (coding.like(block[:height], *block[height:].reshape(2, *coding.cb.shape)) for block in blocks)
+    return as_bytes(np.stack([each.levels() for each in planes]))
 
 
 def _noise(dice: Dice, shape: tuple[int, ...]) -> Array:

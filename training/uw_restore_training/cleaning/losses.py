@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uw_restore_training.cleaning.playback import Frames
-from uw_restore_training.networks.cleaner import Planes, stretch
+from uw_restore_training.cleaning.tensor_grids import pooled, stretched
 from uw_restore_training.recipe import Cleaning
 
 # A tile's mean squared contrast where a thin rope of six levels crosses it. Fainter things count less.
@@ -29,30 +29,30 @@ class Judge:
         self._frames, self._settings = frames, settings
         self.target = _wanted(frames, settings.caution)
         self._weights = 1 + settings.precious * frames.precious
-        self._error_before = _pooled((frames.now[0] - self.target[0]).square(), 16) + _UNSEEN
-        self._truth = _pooled(frames.truth[0], 2)
+        self._error_before = pooled((frames.now[0] - self.target[0]).square(), 16) + _UNSEEN
+        self._truth = pooled(frames.truth[0], 2)
         contrast = _local(self._truth)
         pattern = frames.precious * contrast
-        self._pattern, self._energy = _local(pattern), _pooled(pattern * contrast, 32) + _FAINTEST
+        self._pattern, self._energy = _local(pattern), pooled(pattern * contrast, 32) + _FAINTEST
 
-    def __call__(self, picture: Planes) -> dict[str, Tensor]:
-        luma, chroma = ((plane - good).square() for plane, good in zip(picture, self.target, strict=True))
-        luma = _pooled(luma, 2)
+    def __call__(self, picture: list[Tensor]) -> dict[str, Tensor]:
+        luma, blue, red = ((plane - good).square() for plane, good in zip(picture, self.target, strict=True))
+        luma = pooled(luma, 2)
         return {
-            "decibels": self._decibels(luma + chroma.sum(1, keepdim=True)),
+            "decibels": self._decibels(luma + blue + red),
             "contrast": self._settings.contrast * self._contrast_lost(picture[0]),
             "harm": self._settings.harm * self._harm(luma),
         }
 
     def _decibels(self, error: Tensor) -> Tensor:
         """Error over whole frames, and over tiles, because restoring stretches flat places most."""
-        tiles = _pooled(error * self._weights, 16).flatten(1) + self._settings.floor
+        tiles = pooled(error * self._weights, 16).flatten(1) + self._settings.floor
         bels = torch.lerp(tiles.mean(1).log10(), tiles.log10().mean(1), self._settings.tiles)
         return 10 * (bels * (2 - self._frames.snow.flatten())).mean()  # Without desnow, this term has the whole job.
 
     def _harm(self, error: Tensor) -> Tensor:
         """Decibels by which small patches come out worse than they went in, as where something of the past shows."""
-        excess = 10 * ((_pooled(error, 8) + _UNSEEN) / self._error_before).log10().clamp(min=0).flatten(1)
+        excess = 10 * ((pooled(error, 8) + _UNSEEN) / self._error_before).log10().clamp(min=0).flatten(1)
         weights = _HARM_TO_A_STILL ** (1 - self._frames.has_history.flatten())
         return (weights * (excess.mean(1) + excess.topk(_WORST_PATCHES).values.mean(1))).mean() / 2
 
@@ -62,36 +62,28 @@ class Judge:
         The least error comes from erasing whatever is in doubt, and a faint rope in snow always is. This term counts
         such a rope as much as a bright one.
         """
-        lost = _pooled((self._truth - _pooled(luma, 2)) * self._pattern, 32)
+        lost = pooled((self._truth - pooled(luma, 2)) * self._pattern, 32)
         share = lost / self._energy
         return (self._frames.snow * torch.maximum(share, -_EXAGGERATION * share)).mean()
 
 
-def _wanted(frames: Frames, caution: float) -> Planes:
+def _wanted(frames: Frames, caution: float) -> list[Tensor]:
     """The truth, with the mottle of a thick cloud left in open water. Its veil and its brighter flakes still go.
 
     There the flow follows the snow, so the past cannot tell a faint rope from mottle. To erase one is to erase both.
     For the same reason, a still keeps all but sparse snow.
     """
-    luma, chroma = frames.truth
-    level = frames.flakes.mean((1, 2, 3), keepdim=True)
+    luma, *chroma = frames.truth
+    level = frames.flakes.mean((1, 2), keepdim=True)
     full_level = level / frames.snow.clamp(min=0.01)
     thickness = ((full_level - _THIN_CLOUD) / (_THICK_CLOUD - _THIN_CLOUD)).clamp(0, 1) * frames.has_history
     stays = ((full_level - _FEW_FLAKES) / (_LIKE_GRAVEL - _FEW_FLAKES)).clamp(0, 1) * (1 - frames.has_history)
-    cloud = _pooled(torch.minimum(frames.flakes, _FLAKE_OVER_CLOUD * level), 2)
-    mottle = cloud - stretch(_pooled(cloud, 16), cloud)
-    texture = _pooled(luma, 2).diff(dim=-1).abs() * (frames.precious[..., 1:] + frames.precious[..., :-1] == 0)
-    openness = (-_pooled(F.pad(texture, (0, 1)), 24).square() / 0.5).exp()
-    left = stretch(mottle * stretch(caution * thickness * openness, mottle), luma) + stays * frames.flakes
-    return luma + left, chroma
-
-
-def _pooled(plane: Tensor, side: int) -> Tensor:
-    """As ``avg_pool2d``, which takes several times as long on one channel."""
-    rows = plane.unflatten(2, (-1, side)).sum(3)
-    if side == 2:
-        return torch.add(*rows.unflatten(3, (-1, 2)).unbind(4)) / 4
-    return rows.unflatten(3, (-1, side)).sum(4) / side**2
+    cloud = pooled(torch.minimum(frames.flakes, _FLAKE_OVER_CLOUD * level), 2)
+    mottle = cloud - stretched(pooled(cloud, 16), 16)
+    texture = pooled(luma, 2).diff(dim=-1).abs() * (frames.precious[..., 1:] + frames.precious[..., :-1] == 0)
+    openness = (-pooled(F.pad(texture, (0, 1)), 24).square() / 0.5).exp()
+    left = stretched(mottle * stretched(caution * thickness * openness, 24), 2) + stays * frames.flakes
+    return [luma + left, *chroma]
 
 
 def _local(plane: Tensor) -> Tensor:

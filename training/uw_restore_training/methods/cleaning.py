@@ -13,8 +13,10 @@ from uw_restore_training.cleaning.playback import Playback
 from uw_restore_training.cleaning.store import ClipStore
 from uw_restore_training.data.sampler import Sampler
 from uw_restore_training.methods.base import Method
-from uw_restore_training.networks.cleaner import CleanerNetwork, Planes, filtered, to_rgb
+from uw_restore_training.networks.cleaner import CleanerNetwork
 from uw_restore_training.recipe import Recipe
+
+_UNBOUNDED = 0.5
 
 
 class CleanerTraining(Method[CleanerNetwork]):
@@ -22,33 +24,36 @@ class CleanerTraining(Method[CleanerNetwork]):
         settings = recipe.cleaning
         if not settings.photos:
             raise RestoreError("This recipe needs images that it does not name. Set cleaning.photos.")
-        if recipe.optimiser.cuda_graph:
-            raise RestoreError("A cleaner's batches are put together on the CPU. Set optimiser.cuda_graph=false.")
         super().__init__(_starting_network(recipe), recipe, data, accelerator)
         photos = [data.root / folder for folder in settings.photos]
         store = ClipStore(photos, recipe.seed, Path(settings.store).expanduser())
         self._playback = Playback(store, settings.clips, recipe.data.batch_size, data.device)
-        self._shown: list[Planes] = []
+        self._shown: list[Tensor] = []
 
     def losses(self, progress: Tensor) -> dict[str, Tensor]:
-        settings, frames = self.recipe.cleaning, self._playback.next(float(progress))
-        answer = self.student(frames.measures)
-        with torch.autocast(answer.device.type, enabled=False):  # bfloat16 is too coarse for a pixel.
-            cleaned = filtered(frames.now, frames.past, answer.float(), frames.snow)
-            judge = Judge(frames, settings)
-            # No gradient reaches the frames to come, so the past that they get is judged by itself.
-            terms = judge(cleaned.picture) | {
-                "past": settings.past * torch.stack([*judge(cleaned.mixed).values()]).sum()
-            }
+        settings, device = self.recipe.cleaning, self.data.device.type
+        with torch.autocast(device, enabled=False):  # bfloat16 is too coarse for a pixel.
+            frames = self._playback.next()
+            measures = frames.measures()
+        answer = self.student(measures)
+        with torch.autocast(device, enabled=False):
+            cleaned, judge = frames.filtered(answer.float()), Judge(frames, settings)
+            shown = frames.bounded(cleaned.picture)
+            # No gradient comes from what the bounds put back, nor from the frames to come. So the picture before the
+            # bounds, and the past that those frames get, are judged by themselves.
+            others = {"unbounded": (_UNBOUNDED, cleaned.picture), "past": (settings.past, cleaned.mixed)}
+            terms = judge(shown)
+            for name, (weight, picture) in others.items():
+                terms[name] = weight * torch.stack([*judge(picture).values()]).sum()
         self._playback.remember(cleaned)
-        self._shown = [frames.now, (cleaned.picture[0].detach(), cleaned.picture[1].detach()), judge.target]
+        self._shown = [frames.now[0], shown[0].detach(), judge.target[0]]
         return terms
 
     def state(self) -> dict[str, Tensor]:
         return {f"playback.{name}": tensor for name, tensor in self._playback.state().items()}
 
     def samples(self) -> Tensor:
-        return torch.cat([to_rgb(*row) for row in self._shown], 2).clamp(0, 255) / 255
+        return torch.cat(self._shown, 1)[:, None].clamp(0, 255) / 255
 
     def save(self, path: Path) -> None:
         export_cleaner(self.teacher, self.recipe, self.recipe.optimiser.steps, path)

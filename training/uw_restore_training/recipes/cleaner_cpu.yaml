@@ -1,7 +1,8 @@
-# The `cpu` cleaner, from sharp photos alone.
+# The `cpu` cleaner, from sharp photos alone. It is a stage that goes on from the shipped one: see docs/evidence/cleaning.md.
 version: 1
 method: cleaning
-data: {batch_size: 6}
+network: {start_from: cpu}
+data: {batch_size: 32}
 cleaning:
   name: cpu
   photos: [sharp]
@@ -9,4 +10,11 @@ cleaning:
   widths: [16, 16, 32, 32]
   layers_down: [0, 2, 2, 2]
   layers_up: [1, 2, 1]
-optimiser: {name: muon, steps: 120000, learning_rate: 1.0e-3, warmup_steps: 200, weight_decay: 0.03, ema: 0.998}
+  contrast: 55
+  harm: 1
+  precious: 4
+  caution: 0.9
+  past: 0.25
+  clips: {mixed: 340, ropes: 80, ground: 200, flurry: 60, reef: 240, current: 130, shoal: 130, ripples: 120, night: 100}
+optimiser:
+  {name: muon, steps: 4000, learning_rate: 3.0e-4, warmup_steps: 100, weight_decay: 0.01, ema: 0.998, cuda_graph: true}

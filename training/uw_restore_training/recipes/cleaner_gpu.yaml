@@ -1,7 +1,8 @@
-# The `gpu` cleaner, from sharp photos alone.
+# The `gpu` cleaner, from sharp photos alone. It is a stage that goes on from the shipped one: see docs/evidence/cleaning.md.
 version: 1
 method: cleaning
-data: {batch_size: 6}
+network: {start_from: gpu}
+data: {batch_size: 32}
 cleaning:
   name: gpu
   photos: [sharp]
@@ -10,8 +11,11 @@ cleaning:
   layers_down: [1, 1, 1, 1]
   layers_up: [1, 1, 1]
   # It tells ropes and fish from snow more easily than `cpu`, so it needs less urging to keep them.
-  precious: 4
   contrast: 42
   harm: 1.5
-  clips: {mixed: 650, ropes: 150, flurry: 40, current: 320, shoal: 350}
-optimiser: {name: muon, steps: 120000, learning_rate: 1.0e-3, warmup_steps: 200, weight_decay: 0.03, ema: 0.998}
+  precious: 4
+  caution: 0.9
+  past: 0.25
+  clips: {mixed: 340, ropes: 80, ground: 200, flurry: 60, reef: 240, current: 130, shoal: 130, ripples: 120, night: 100}
+optimiser:
+  {name: muon, steps: 4000, learning_rate: 3.0e-4, warmup_steps: 100, weight_decay: 0.01, ema: 0.998, cuda_graph: true}

@@ -97,6 +97,7 @@ INLINE void move_blocks(const Cleaning *job, int plane, int row, int side, int t
     const float *flow = job->flow + row * columns;
     int16_t *out = job->past + row_start(job, plane, side * row);
     SparePatch spare = {0};
+    const Shorts brighter = all(to_fixed(32767 * (job->light - 1)));
     for (int column = 0; column < columns; column++, out += side) {
         Shorts across[LUMA_TAPS], down[LUMA_TAPS], rows[SIDE + LUMA_TAPS];
         const int left = side * column + weigh(across, flow[column] * side / SIDE, taps);
@@ -109,7 +110,8 @@ INLINE void move_blocks(const Cleaning *job, int plane, int row, int side, int t
             for (int y = 0; y < side + taps - 1; y++)
                 rows[y] = interpolated(past.first + y * past.stride + x, 1, across, taps);
             for (int y = 0; y < side; y++) {
-                const Shorts moved = within_limits(interpolated((int16_t *)(rows + y), LANES, down, taps), plane);
+                Shorts moved = interpolated((int16_t *)(rows + y), LANES, down, taps);
+                moved = within_limits(plus(moved, times(moved, brighter)), plane);
                 memcpy(out + (size_t)y * width + x, &moved, 2 * (side < LANES ? side : LANES));
             }
         }

@@ -21,11 +21,13 @@ struct Cleaning {
     int width, height, has_history;
     int cell_stride; /* Of the maps of cells, which have a spare vector on each side. */
     int guesses, guesses_done; /* Of this frame's offsets, whose moments follow one another. */
-    float desnow;
+    float desnow, light;
     Layer stem, head;
     Features body_in, body_out;
-    /* Once they are mixed, `now` and `past` take turns to hold the stages of smoothing. The result is in `now`. */
-    int16_t *now, *past, *mixed;
+    /* Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. The
+     * bounded result replaces the frame in `now`. */
+    int16_t *now, *past, *spare, *mixed;
+    int16_t *peaks; /* At half size, with a spare vector on each side. */
     int16_t *variance, *veil; /* Maps of cells. */
     int16_t *steering; /* Such a map for each stage, with a vector of each of its outputs in turn. */
     float *overview;
@@ -33,6 +35,9 @@ struct Cleaning {
     const float *flow;
     const int32_t *offsets;
     float *moments;
+    const float *noise, *allowed; /* Maps of blocks. */
+    float *removal; /* For each row of cells, that row of each map. */
+    float *removed; /* Each block's means of its level and flakes. */
 };
 
 INLINE int plane_width(const Cleaning *job, int plane) { return plane ? job->width / 2 : job->width; }
@@ -92,6 +97,13 @@ INLINE Shorts ring(const int16_t *at, int distance) {
 
 /* The change with most of its grain gone. */
 INLINE Shorts settled(Shorts change, Shorts around) { return plus(change, times(around, all(24576))); }
+
+/* A vector of cells' values, for each of their 2 or 4 columns. */
+INLINE void spread(int16_t *out, Shorts cells, int side) {
+    Shorts twice[2];
+    interleave(side == 2 ? out : (int16_t *)twice, cells, cells);
+    for (int i = 0; side == 4 && i < 2; i++) interleave(out + 2 * LANES * i, twice[i], twice[i]);
+}
 
 /* Adds up each cell's four columns. */
 INLINE Shorts cell_sums(const int16_t *columns) {

@@ -1,6 +1,7 @@
 /* The cleaner's full-size passes, on either side of its body, and sharing one out among threads. */
 #pragma once
 #include "aligning.h"
+#include "bounding.h"
 #include "filtering.h"
 #include "measuring.h"
 #include "splitting.h"
@@ -26,8 +27,10 @@ static void do_bands(const void *given, atomic_int *next_band) {
 
 static void clean(Cleaning *job, int pass, int threads) {
     const Pass passes[] = {
-        {job, split, NULL}, {job, compare, NULL},     {job, align, NULL},         {job, NULL, stem},
-        {job, NULL, mix},   {job, NULL, smooth_near}, {job, NULL, smooth_middle}, {job, NULL, smooth_far},
+        {job, split, NULL},      {job, compare, NULL},       {job, align, NULL},
+        {job, find_peaks, stem}, {job, NULL, mix},           {job, NULL, smooth_near},
+        {job, NULL, smooth_middle}, {job, NULL, smooth_far}, {job, weigh_removal, NULL},
+        {job, bound, NULL},
     };
     share_out(do_bands, passes + pass, threads);
 }

@@ -1,4 +1,4 @@
-/* The head, and the two filters that it steers. plain_cleaning.py is the definition. */
+/* The head, and the two filters that it steers. plain_filters.py is the definition. */
 #pragma once
 #include "cells.h"
 
@@ -23,13 +23,6 @@ INLINE void sigmoids(Shorts out[4], const Shorts in[4]) {
     EACH rest[i] = times(power[i], rest[i]);
     EACH out[i] = rest[i] ^ (Shorts)((UnsignedShorts)(in[i] >= 0) >> 1);
 #undef EACH
-}
-
-/* A vector of cells' values, for each of their 2 or 4 columns. */
-INLINE void spread(int16_t *out, Shorts cells, int side) {
-    Shorts twice[2];
-    interleave(side == 2 ? out : (int16_t *)twice, cells, cells);
-    for (int i = 0; side == 4 && i < 2; i++) interleave(out + 2 * LANES * i, twice[i], twice[i]);
 }
 
 /* From each cell's outputs to each output's cells. A perfect shuffle turns the bits of every index round by one. */
@@ -150,8 +143,8 @@ INLINE void stretch_veil(int16_t out[3][4 * CHUNK], const Cleaning *job, Chunk c
 }
 
 INLINE void smooth_chunk(Cleaning *job, Chunk chunk, int stage) {
-    const int16_t *source = stage == 0 ? job->mixed : stage == 1 ? job->now : job->past;
-    int16_t *target = stage == 1 ? job->past : job->now;
+    const int16_t *source = stage == 0 ? job->mixed : stage == 1 ? job->past : job->spare;
+    int16_t *target = stage == 1 ? job->spare : job->past;
     const int distance = 1 << stage, is_last = stage == STAGES - 1;
     _Alignas(64) int16_t steers[STEERS][4 * CHUNK], veil[3][4 * CHUNK];
     for (int cell = 0; cell < chunk.cells; cell += LANES) {

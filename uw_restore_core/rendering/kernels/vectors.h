@@ -12,6 +12,11 @@
 #define APART static __attribute__((noinline))
 /* Keeps a short loop a loop, which the compiler then vectorises. Unrolled first, it would stay scalar. */
 #define VECTORISED _Pragma("GCC unroll 1")
+#if defined(__clang__)
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
 #define UNROLLED _Pragma("GCC unroll 16")
 
 INLINE float lesser(float a, float b) { return a < b ? a : b; }
@@ -26,9 +31,11 @@ enum { LANES = VECTOR_BITS >= 256 ? 16 : 8 };
 typedef int16_t Shorts __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
 typedef uint16_t UnsignedShorts __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
 typedef uint8_t Bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
+typedef float PairFloats __attribute__((vector_size(2 * LANES), aligned(4), may_alias)); /* One for each pair. */
 typedef int32_t Pair __attribute__((aligned(2), may_alias)); /* Two neighbouring samples. */
 
 #define AT(samples) (*(Shorts *)(samples))
+#define PAIRS(values) (*(PairFloats *)(values))
 INLINE Shorts all(int16_t value) { return (Shorts){0} + value; }
 
 /* times() is a * b / 32768, rounded. plus() and to_bytes() saturate. pair_sums() adds neighbours, a's and then b's. */
@@ -53,6 +60,7 @@ INLINE void interleave(int16_t *out, Shorts a, Shorts b) {
     AT(out) = (Shorts)_mm256_permute2x128_si256(low, high, 0x20);
     AT(out + LANES) = (Shorts)_mm256_permute2x128_si256(low, high, 0x31);
 }
+INLINE PairFloats pair_squares(Shorts a) { return (PairFloats)_mm256_cvtepi32_ps(_mm256_madd_epi16((__m256i)a, (__m256i)a)); }
 #elif VECTOR_BITS == 128
 INLINE Shorts times(Shorts a, Shorts b) { return (Shorts)vqrdmulhq_s16(a, b); }
 INLINE Shorts plus(Shorts a, Shorts b) { return (Shorts)vqaddq_s16(a, b); }
@@ -64,6 +72,9 @@ INLINE Shorts from_bytes(Bytes a) { return (Shorts)vmovl_u8(a); }
 INLINE Bytes to_bytes(Shorts a) { return (Bytes)vqmovun_s16(a); }
 INLINE Shorts pair_sums(Shorts a, Shorts b) { return (Shorts)vpaddq_s16(a, b); }
 INLINE void interleave(int16_t *out, Shorts a, Shorts b) { vst2q_s16(out, (int16x8x2_t){{a, b}}); }
+INLINE PairFloats pair_squares(Shorts a) {
+    return (PairFloats)vcvtq_f32_s32(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(a)), vmull_high_s16(a, a)));
+}
 #else
 #define EACH_LANE(Type, value)                                                                                         \
     Type result;                                                                                                       \
@@ -82,6 +93,11 @@ INLINE Shorts pair_sums(Shorts a, Shorts b) {
 }
 INLINE void interleave(int16_t *out, Shorts a, Shorts b) {
     for (int i = 0; i < LANES; i++) out[2 * i] = a[i], out[2 * i + 1] = b[i];
+}
+INLINE PairFloats pair_squares(Shorts a) {
+    PairFloats sums;
+    for (int i = 0; i < LANES / 2; i++) sums[i] = a[2 * i] * a[2 * i] + a[2 * i + 1] * a[2 * i + 1];
+    return sums;
 }
 #endif
 

@@ -1,0 +1,222 @@
+/* Weighing what the filters removed, and putting back what may not be. plain_bounds.py is the definition. */
+#pragma once
+#include "cells.h"
+
+enum { MEAN, COARSE, FINE, TINT, FLAKES, WEIGHTS }; /* The maps of a Removal. */
+enum { OFFSET, THIN_VEIL, NOISE, COLOUR_NOISE, MOTTLE, ALLOWANCES }; /* Of an Allowance. */
+enum { SPAN = 1024 /* Columns at a time. */, RAY_REACH = 7 };
+
+INLINE int16_t *peaks_at(const Cleaning *job, int y) {
+    return job->peaks + (size_t)clamp(y, 0, job->height / 2 - 1) * (job->width / 2 + 2 * LANES) + LANES;
+}
+
+INLINE float *removal_at(const Cleaning *job, int map, int row) {
+    return job->removal + ((size_t)clamp(row, 0, job->height / 4 - 1) * WEIGHTS + map) * (job->width / 4);
+}
+
+INLINE Shorts halfway(Shorts a, Shorts b) { return (a >> 1) + ((b + 1) >> 1); }
+
+/* The frame at half size, dilated. Each row has its ends repeated. */
+static void find_peaks(Cleaning *job, int top) {
+    const int width = job->width, half = width / 2;
+    for (int left = 0; job->desnow > 0 && left < half; left += SPAN) {
+        const int count = clamp(half - left, 0, SPAN);
+        _Alignas(64) int16_t means[LANES + SPAN + LANES], rows[3][SPAN];
+        for (int i = 0; i < BAND_PIXELS / 2 + 2; i++) {
+            const int y = top / 2 + i - 1;
+            const int16_t *in = job->now + row_start(job, 0, 2 * clamp(y, 0, job->height / 2 - 1)) + 2 * left;
+            for (int x = left ? -LANES : 0; x < count + (left + count < half); x += LANES) {
+                const int16_t *at = in + 2 * x;
+                AT(means + LANES + x) = pair_sums(halfway(AT(at), AT(at + width)) >> 1,
+                                                  halfway(AT(at + LANES), AT(at + LANES + width)) >> 1);
+            }
+            if (!left) means[LANES - 1] = means[LANES];
+            if (left + count == half) means[LANES + count] = means[LANES + count - 1];
+            for (int16_t x = 0, *at = means + LANES; x < count; x += LANES, at += LANES)
+                AT(rows[i % 3] + x) = most(most(AT(at - 1), AT(at)), AT(at + 1));
+            if (i < 2) continue;
+            int16_t *out = peaks_at(job, y - 1) + left;
+            for (int x = 0; x < count; x += LANES)
+                AT(out + x) = most(most(AT(rows[0] + x), AT(rows[1] + x)), AT(rows[2] + x));
+            if (!left) AT(out - LANES) = all(out[0]);
+            if (left + count == half) AT(out + count) = all(out[count - 1]);
+        }
+    }
+}
+
+/* Adds the squares of how far the places of a half-size row stand out, for each cell. */
+INLINE void add_flakes(float *out, const Cleaning *job, int y, int left, int count, const int16_t *faintest) {
+    static const int8_t rays[4][2][2] = {{{0, 3}, {0, 7}}, {{1, 3}, {3, 6}}, {{2, 2}, {5, 5}}, {{3, 1}, {6, 3}}};
+    const int16_t *rows[2 * RAY_REACH + 1], **middle = rows + RAY_REACH;
+    for (int down = -RAY_REACH; down <= RAY_REACH; down++) middle[down] = peaks_at(job, y + down) + left;
+    for (int x = 0; x < count; x += LANES) {
+        Shorts best = all(INT16_MIN);
+        UNROLLED for (int ray = 0; ray < 16; ray++) {
+            Shorts ends[2];
+            UNROLLED for (int end = 0; end < 2; end++) {
+                const int a = rays[ray % 4][end][0], b = rays[ray % 4][end][1], sign = ray < 8 ? 1 : -1;
+                ends[end] = ray / 4 % 2 ? AT(middle[sign * b] + x - sign * a) : AT(middle[sign * a] + x + sign * b);
+            }
+            best = most(best, least(ends[0], ends[1]));
+        }
+        PAIRS(out + x / 2) += pair_squares(most(AT(middle[0] + x) - best - AT(faintest + x), all(0)));
+    }
+}
+
+/* Part of a row of the removed luma, softened across. Adds its squares by pairs to `fine`. */
+INLINE void soften_row(int16_t *out, float *fine, const Cleaning *job, int y, int left, int count) {
+    const size_t start = row_start(job, 0, clamp(y, 0, job->height - 1)) + left;
+    const int16_t *raw = job->now + start, *clean = job->past + start;
+    _Alignas(64) int16_t row[LANES + SPAN + LANES];
+    int16_t *removed = row + LANES;
+    const int before = -(left > 0), after = count - (left + count == job->width);
+    removed[-1] = raw[before] - clean[before], removed[count] = raw[after] - clean[after];
+    for (int x = 0; x < count; x += LANES) {
+        __builtin_prefetch(raw + job->width + x), __builtin_prefetch(clean + job->width + x);
+        PAIRS(fine + x / 2) += pair_squares(AT(removed + x) = AT(raw + x) - AT(clean + x));
+    }
+    for (int x = 0; x < count; x += LANES)
+        AT(out + x) = halfway(AT(removed + x), (AT(removed + x - 1) >> 1) + (AT(removed + x + 1) >> 1));
+}
+
+INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
+    const float square = 1.0f / (LEVEL * LEVEL);
+    const int cells = count / 4, blocks = job->width / BAND_PIXELS * (job->height / BAND_PIXELS);
+    const size_t block = (size_t)top / BAND_PIXELS * (job->width / BAND_PIXELS) + left / BAND_PIXELS;
+    _Alignas(64) int16_t across[3][SPAN], faintest[SPAN / 2];
+    _Alignas(64) float fines[2][SPAN / 2] = {{0}}, columns[2][SPAN / 4] = {{0}};
+    for (int i = 0; i < count / BAND_PIXELS; i++) {
+        const int16_t height = to_fixed(lesser(0.5f * job->noise[block + i], 200) * LEVEL);
+        for (int x = 0; x < BAND_PIXELS / 2; x++) faintest[BAND_PIXELS / 2 * i + x] = height;
+    }
+    soften_row(across[0], fines[1], job, top - 1, left, count);
+    soften_row(across[1], fines[0], job, top, left, count);
+    for (int i = 0, row = top / 4; i < 4; i++, row++) {
+        _Alignas(64) int16_t sums[SPAN] = {0};
+        _Alignas(64) float coarse[SPAN / 2] = {0}, tint[SPAN / 4] = {0}, flakes[SPAN / 4] = {0};
+        memset(fines[(i + 1) % 2], 0, sizeof(fines[0]));
+        for (int y = 4 * i; y < 4 * i + 4; y++) {
+            const int16_t *above = across[y % 3], *own = across[(y + 1) % 3], *below = across[(y + 2) % 3];
+            soften_row(across[(y + 2) % 3], fines[(y + 1) / 4 % 2], job, top + y + 1, left, count);
+            for (int x = 0; x < count; x += LANES) {
+                const Shorts soft = halfway(AT(own + x), halfway(AT(above + x), AT(below + x)));
+                PAIRS(coarse + x / 2) += pair_squares(soft);
+                AT(sums + x) += (soft + (int16_t)(y % 4)) >> 2;
+            }
+        }
+        for (int part = 0; part < 4; part++) {
+            const size_t start = row_start(job, 1 + part / 2, 2 * row + part % 2) + left / 2;
+            for (int x = 0; x < count / 2; x += LANES)
+                PAIRS(tint + x / 2) += pair_squares(AT(job->now + start + x) - AT(job->past + start + x));
+        }
+        for (int y = 2 * row; job->desnow > 0 && y < 2 * row + 2; y++)
+            add_flakes(flakes, job, y, left / 2, count / 2, faintest);
+
+        float *restrict out = removal_at(job, 0, row) + left / 4;
+        const float *fine = fines[i % 2];
+        const size_t map = job->width / 4;
+        INDEPENDENT for (int x = 0; x < cells; x++) {
+            const int32_t sum = sums[4 * x] + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3];
+            const float soft = (coarse[2 * x] + coarse[2 * x + 1]) * (square / 16);
+            columns[0][x] += out[MEAN * map + x] = sum * (1.0f / (4 * LEVEL));
+            out[COARSE * map + x] = soft;
+            out[FINE * map + x] = (fine[2 * x] + fine[2 * x + 1]) * (square / 16);
+            out[TINT * map + x] = tint[x] * (square / 8);
+            columns[1][x] += out[FLAKES * map + x] = lesser(flakes[x] * (square / 4), soft);
+        }
+    }
+    for (int map = 0; map < 2; map++)
+        for (int i = 0; i < cells / 4; i++) {
+            const float *in = columns[map] + 4 * i;
+            job->removed[(size_t)map * blocks + block + i] = (in[0] + in[1] + in[2] + in[3]) / 16;
+        }
+}
+
+static void weigh_removal(Cleaning *job, int top) {
+    for (int left = 0; left < job->width; left += SPAN) weigh_span(job, top, left, clamp(job->width - left, 0, SPAN));
+}
+
+/* ---- Putting back ---- */
+
+enum { SPAN_CELLS = SPAN / 4 };
+
+INLINE void soften_cells(float *restrict out, const Cleaning *job, int map, int row, int left, int cells) {
+    const float *above = removal_at(job, map, row - 1) + left, *own = removal_at(job, map, row) + left;
+    const float *below = removal_at(job, map, row + 1) + left;
+    const int before = -(left > 0), after = cells - (left + cells == job->width / 4);
+    float down[SPAN_CELLS + 2];
+    down[0] = above[before] + 2 * own[before] + below[before];
+    down[cells + 1] = above[after] + 2 * own[after] + below[after];
+    for (int x = 0; x < cells; x++) down[x + 1] = above[x] + 2 * own[x] + below[x];
+    for (int x = 0; x < cells; x++) out[x] = (down[x] + 2 * down[x + 1] + down[x + 2]) / 16;
+}
+
+/* A row of blocks, stretched across to one for each cell. */
+INLINE void stretch_blocks(float *restrict out, const Cleaning *job, int map, int row, int left, int cells) {
+    const int columns = job->width / BAND_PIXELS, rows = job->height / BAND_PIXELS, count = cells / 4;
+    const float *in = job->allowed + ((size_t)map * rows + clamp(row, 0, rows - 1)) * columns + left / 4;
+    float ends[SPAN_CELLS / 4 + 2];
+    memcpy(ends + 1, in, count * sizeof(float));
+    ends[0] = in[-(left > 0)], ends[count + 1] = in[count - (left / 4 + count == columns)];
+    for (int i = 0; i < count; i++) {
+        const float own = ends[i + 1], before = ends[i] - own, after = ends[i + 2] - own;
+        out[4 * i] = own + 0.375f * before, out[4 * i + 1] = own + 0.125f * before;
+        out[4 * i + 2] = own + 0.125f * after, out[4 * i + 3] = own + 0.375f * after;
+    }
+}
+
+INLINE float falling(float ratio, float start, float end) { return between((end - ratio) * (1 / (end - start)), 0, 1); }
+
+/* To a thousandth. sqrtf() would set errno, which keeps a loop from being vectorised. */
+INLINE float root(float square) {
+    union { float number; int32_t bits; } inverse = {square};
+    inverse.bits = 0x5f1ffff9 - (inverse.bits >> 1);
+    const float guess = square * inverse.number;
+    return 0.703952253f * guess * (2.38924456f - guess * inverse.number);
+}
+
+INLINE void bound_span(Cleaning *job, int top, int left, int cells) {
+    float blocks[3][ALLOWANCES][SPAN_CELLS], removal[WEIGHTS][SPAN_CELLS];
+    for (int i = 0; i < 3 * ALLOWANCES; i++)
+        stretch_blocks(blocks[i % 3][i / 3], job, i / 3, top / BAND_PIXELS + i % 3 - 1, left, cells);
+    for (int i = 0, row = top / 4; i < 4; i++, row++) {
+        _Alignas(64) int16_t shares[3][SPAN_CELLS], wide[3][SPAN];
+        const float far = i % 3 ? 0.125f : 0.375f, soft_noise = 0.375f * 0.375f;
+        for (int map = 0; map < WEIGHTS; map++) soften_cells(removal[map], job, map, row, left, cells);
+        for (int x = 0; x < cells; x++) {
+            float allowed[ALLOWANCES];
+            UNROLLED for (int map = 0; map < ALLOWANCES; map++)
+                allowed[map] = blocks[1][map][x] + far * (blocks[i / 2 * 2][map][x] - blocks[1][map][x]);
+            const float even = allowed[OFFSET] * (2 * removal[MEAN][x] - allowed[OFFSET]), per_noise = 1 / allowed[NOISE];
+            const float coarse = removal[COARSE][x] - even, fine = removal[FINE][x] - even;
+            const float snow = removal[FLAKES][x] + allowed[MOTTLE];
+            const float as_noise = lesser(falling(coarse * per_noise * (1 / soft_noise), 1.25f, 1.9f),
+                                          falling(fine * per_noise, 1.5f, 2.2f));
+            const float as_snow = root(between(snow / greater(greater(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
+            const float share = lesser(greater(as_noise, as_snow), 1);
+            shares[0][x] = (int)(32767 * share);
+            shares[1][x] = to_fixed(between(share * allowed[OFFSET] - allowed[THIN_VEIL], -200, 200) * LEVEL);
+            shares[2][x] = (int)(32767 * falling(removal[TINT][x] / (allowed[COLOUR_NOISE] + snow / 16), 1.5f, 2.5f));
+        }
+        for (int x = 0; x < cells; x += LANES)
+            UNROLLED for (int map = 0, side = 4; map < 3; side = ++map < 2 ? 4 : 2)
+                spread(wide[map] + side * x, AT(shares[map] + x), side);
+        UNROLLED for (int part = 0; part < 8; part++) {
+            const int plane = part < 4 ? 0 : part / 2 - 1, side = plane ? 2 : 4;
+            const size_t start = row_start(job, plane, side * row + part % side) + side * left;
+            const int ahead = side * plane_width(job, plane);
+            int16_t *raw = job->now + start;
+            const int16_t *clean = job->past + start;
+            for (int x = 0; x < side * cells; x += LANES) {
+                __builtin_prefetch(raw + ahead + x), __builtin_prefetch(clean + ahead + x);
+                const Shorts shown = towards(AT(raw + x), AT(clean + x), AT(wide[plane ? 2 : 0] + x));
+                AT(raw + x) = plane ? shown : within_limits(plus(shown, AT(wide[1] + x)), 0);
+            }
+        }
+    }
+}
+
+static void bound(Cleaning *job, int top) {
+    for (int left = 0, columns = job->width / 4; left < columns; left += SPAN_CELLS)
+        bound_span(job, top, left, clamp(columns - left, 0, SPAN_CELLS));
+}
