@@ -56,11 +56,10 @@ def row_of(name: str, source: str, still: Still) -> Row:
 
 def table_of(rows: Collection[Row]) -> bytes:
     """The last column is there only for a camera whose time zone is unknown."""
-    columns = slice(None if any(row[-1] for row in rows) else -1)
+    lines: list[tuple[object, ...]] = [_COLUMNS, *sorted(rows)]
+    end = None if any(row[-1] for row in rows) else -1
     text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        [_COLUMNS[columns], *(row[columns] for row in sorted(rows))]
-    )
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(line[:end] for line in lines)
     # Excel reads UTF-8 only after a byte order mark, which other programs are better off without.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", "backslashreplace")
 
