@@ -114,6 +114,20 @@ def record_results(checkout, folder):
             archive.add(name)
 
 
+def as_the_model_says(model, frame):
+    """Its correction, applied by the format's own formula. What is then done to highlights is no part of the file."""
+    import cv2
+    import numpy as np
+
+    from uw_restore_core.backends import open_backend
+    from uw_restore_core.frames import shrink
+
+    backend, _ = open_backend(model, "onnxruntime")
+    correction = backend.estimate(shrink(frame, backend.model.working_size))
+    gain, offset = (cv2.resize(part, frame.shape[1::-1]) for part in (correction.gain, correction.offset))
+    return np.rint(255 * np.clip(gain * cv2.transform(frame / 255, correction.matrix) + offset, 0, 1))
+
+
 def thinned(network):
     for weight in network.parameters():
         weight.data += 0.05 * weight.data.clone().normal_()
@@ -128,7 +142,7 @@ def record(checkout, folder):
     import torch
     from PIL import Image
 
-    from uw_restore_core import Look, Restorer
+    from uw_restore_core import Look
     from uw_restore_core.backends.cleaner_file import cleaner_path
     from uw_restore_core.media.reef import render_scene
     from uw_restore_ros.settings import Settings
@@ -164,7 +178,7 @@ def record(checkout, folder):
     results = {"frame": frame}
     for name in ("aimnet", "retinex"):
         export_model(thinned(ARCHITECTURES[name](32, 16)), "{}", Path(f"{name}.onnx"))
-        results[name] = Restorer(f"{name}.onnx", "onnxruntime")(frame)
+        results[name] = as_the_model_says(f"{name}.onnx", frame).astype(np.uint8)
     save_tensors(Path("ranker.safetensors"), "ranker", thinned(Ranker()).state_dict(), recipe="{}")
     results["ranker"] = load_scorer("ranker.safetensors", torch.device("cpu"))(batch).numpy()
 
@@ -181,7 +195,7 @@ def record(checkout, folder):
         Path(f"{step}.safetensors"), state, recipe, step, *more
     )
     finished = loop.train(load_recipe(str(folder / "recipe.yaml")), Path(), Path("run"), checkpoint_seconds=0)
-    results["finished_run"] = Restorer(finished, "onnxruntime")(frame)
+    results["finished_run"] = as_the_model_says(finished, frame).astype(np.uint8)
     os.rename(f"{CHECKPOINT_STEP}.safetensors", "checkpoint.safetensors")
 
     Image.fromarray(frame).save("frame.png")

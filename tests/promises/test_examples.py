@@ -21,6 +21,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from uw_restore_core.backends.model import model_path
+from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.settings import Settings
 from uw_restore_tools import cli
 from uw_restore_training import cli as training_cli
@@ -33,7 +34,8 @@ from .record import maker, write_training_data
 CHECKOUT = Path(__file__).parents[2]
 APPS = {"uw-restore": cli.app, "uw-restore-train": training_cli.app}
 NEEDS_ONLY_FILES = re.compile(
-    r"uw-restore (enhance|bag) |uw-restore-train (synthesize|evaluate)(?!.*(lpips|--prior|--robot|--analyses))"
+    r"uw-restore (enhance|bag|stills|preview) "
+    r"|uw-restore-train (synthesize|evaluate)(?!.*(lpips|--prior|--robot|--analyses|--close-up))"
 )
 
 
@@ -54,7 +56,12 @@ def users_files(tmp_path_factory):
         photos.save(folder / name)
     photos.save(bags.write_ros2(folder / "dive", bags.dive(2)) / "1.jpg")
     shutil.copy(bags.storage_file(bags.write_ros2(data / "bag", bags.dive(2))), folder / "dive.mcap")
-    shutil.copy(videos.make_video(folder / "reef.mp4", times=[0, 40]), folder / "dive.MOV")
+    clip = videos.make_video(folder / "reef.mp4", times=[0, 40])
+    for name in ("dive.MOV", "dive.mp4"):
+        shutil.copy(clip, folder / name)
+    card = render_scene(480, 360)
+    card[290:350, 400:460] = card.mean((0, 1))
+    Image.fromarray(card).save(folder / "card.jpg")
     write_training_data(data)
     for name in ("uieb/val", "uieb/train", "lsui/val", "lsui/train", "nyu", "open/air"):
         shutil.copytree(data / ("pairs" if name.startswith(("uieb", "lsui")) else "scenes"), folder / "DATA" / name)
@@ -93,7 +100,9 @@ def test_a_command(line):
         before = set(Path().rglob("*"))
         result = CliRunner().invoke(APPS[program], words, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-        assert any(path.is_file() for path in set(Path().rglob("*")) - before)
+        prints_only = words[0] == "evaluate" and "--output" not in words
+        written = any(path.is_file() for path in set(Path().rglob("*")) - before)
+        assert "psnr" in result.output if prints_only else written
     elif parsed(program, words) and words[0] == "train":
         upgrade_steps = (CHECKOUT / "CHANGELOG.md").read_text().split("### Upgrading", 1)[1]
         overrides = [value for flag, value in pairwise(words) if flag == "--set"]

@@ -24,7 +24,8 @@ def test_python_members_keep_their_arguments_and_defaults(release):
     now = surface.python_members()
     # Left out, it is the restorer's.
     assert now["Restorer.stream"] == [["smoothing", None]]
-    now["Restorer.stream"] = [["smoothing", Restorer("retinex", "onnxruntime").stream().smoothing]]
+    if release.python["Restorer.stream"] != now["Restorer.stream"]:
+        now["Restorer.stream"] = [["smoothing", Restorer("retinex", "onnxruntime").stream().smoothing]]
     for name, parameters in release.python.items():
         assert now[name][: len(parameters)] == parameters
         assert all(isinstance(added, list) for added in now[name][len(parameters) :]), "A new argument needs a default"

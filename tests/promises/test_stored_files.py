@@ -16,7 +16,6 @@ from typer.testing import CliRunner
 
 from uw_restore_core import Lock, Restorer
 from uw_restore_core.backends.model import load_model
-from uw_restore_core.frames import shrink
 from uw_restore_core.media.reef import render_scene
 from uw_restore_ros.settings import Settings
 from uw_restore_tools.batches.origin import read_origin
@@ -31,7 +30,16 @@ from uw_restore_training.scorers import load_scorer
 from uw_restore_training.tensor_file import load_tensors
 
 from .conftest import RELEASES
-from .record import CHECKPOINT_STEP, OWN_MODEL, REPORTS, RUNS, SAVED_LOOK, STILLS, write_training_data
+from .record import (
+    CHECKPOINT_STEP,
+    OWN_MODEL,
+    REPORTS,
+    RUNS,
+    SAVED_LOOK,
+    STILLS,
+    as_the_model_says,
+    write_training_data,
+)
 
 CPU = torch.device("cpu")
 
@@ -53,14 +61,6 @@ def holds(now, then):
     return all(holds(now[key], value) for key, value in then.items()) if isinstance(then, dict) else now == then
 
 
-def as_the_model_says(model, frame):
-    """Its correction, applied by the format's own formula. What is then done to highlights is no part of the file."""
-    thumbnail = shrink(frame, load_model(model).working_size)
-    correction, _ = Restorer(model, "onnxruntime")._chain().estimate(thumbnail)
-    gain, offset = (cv2.resize(part, frame.shape[1::-1]) for part in (correction.gain, correction.offset))
-    return np.rint(255 * np.clip(gain * cv2.transform(frame / 255, correction.matrix) + offset, 0, 1))
-
-
 @pytest.mark.parametrize("name", ["retinex", "aimnet"])
 def test_a_model_restores_alike_and_can_be_trained_on(release, name):
     frame, then = release.results["frame"], release.results[name].astype(int)
@@ -79,7 +79,7 @@ def test_a_ranker_and_a_prior_give_the_same_numbers(release):
 
 def test_recipes_mean_what_they_meant(release):
     for name, then in json.loads(Path("recipes.json").read_bytes()).items():
-        assert holds(load_recipe(f"recipes/{name}").model_dump(), then), name
+        assert holds(load_recipe(f"recipes/{name}").model_dump(mode="json"), then), name
 
 
 @pytest.mark.parametrize("upgraded", [False, True], ids=["same start", "start replaced by today's model"])
