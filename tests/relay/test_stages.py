@@ -18,6 +18,7 @@ from uw_restore_core.media.video_codec import H264, VideoDecoder
 from uw_restore_tools.relay.address import UdpAddress
 from uw_restore_tools.relay.inputs.udp import UdpInput
 from uw_restore_tools.relay.rtp.datagrams import Packetiser
+from uw_restore_tools.relay.rtp.payloads import annex_b, h264_payloads
 from uw_restore_tools.relay.rtp.receiver import Receiver
 from uw_restore_tools.relay.source import Timeline
 
@@ -49,6 +50,15 @@ def test_frames_survive_reordering_and_repeats_and_are_never_held_back(seed):
     assert [unit.data for unit in units] == frames and max(map(len, datagrams)) < 1280
     assert [round(30 * unit.seconds) for unit in units] == list(range(20))
     assert rtp.lost == 0 and not any(unit.after_loss for unit in units)
+
+
+@pytest.mark.parametrize("size", [*range(1195, 1206), *range(2394, 2404)])
+def test_no_fragment_is_both_the_first_and_the_last(size):
+    unit = b"\x65" + b"\x07" * (size - 1)
+    payloads = list(h264_payloads(unit))
+    places = [each[1] & 0xC0 for each in payloads if each[0] & 31 == 28]
+    assert places in ([], [0x80, 0x40], [0x80, 0, 0x40]) and max(map(len, payloads)) <= 1200
+    assert annex_b(payloads, H264) == nal_units.join([unit])
 
 
 @SEEDS

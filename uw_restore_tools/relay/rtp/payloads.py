@@ -98,6 +98,7 @@ def h264_payloads(unit: bytes) -> Iterator[bytes]:
     if len(unit) <= _MOST_PAYLOAD:
         yield unit
         return
-    for at in range(1, len(unit), _MOST_PAYLOAD):
-        place = _FIRST * (at == 1) | _LAST * (at + _MOST_PAYLOAD >= len(unit))
-        yield bytes([unit[0] & 0xE0 | _FRAGMENT[H264], place | unit[0] & 31]) + unit[at : at + _MOST_PAYLOAD]
+    room = _MOST_PAYLOAD - 2  # A fragment's two bytes of header count, so no unit is left as a single fragment.
+    for at in range(1, len(unit), room):
+        place = _FIRST * (at == 1) | _LAST * (at + room >= len(unit))
+        yield bytes([unit[0] & 0xE0 | _FRAGMENT[H264], place | unit[0] & 31]) + unit[at : at + room]
