@@ -66,7 +66,7 @@ setup(
     package_dir={"uw_restore_training": "training/uw_restore_training"},
     package_data={
         "uw_restore_core": ["models/*.onnx", "models/*.md", "gpu/*.cu", "py.typed"],
-        "uw_restore_tools": ["relay/panel/page.*"],
+        "uw_restore_tools": ["relay/panel/page/*"],
         "uw_restore_training": ["recipes/*.yaml", "weights/*.safetensors"],
     },
     # Plain C loaded through ctypes. Without a compiler the install goes on and the core uses NumPy.

@@ -27,6 +27,11 @@ from uw_restore_core.media.video_codec import open_encoder, to_picture
 from uw_restore_tools.relay.packet import Packet, probe
 
 HOST, RATE, SCREEN = "127.0.0.1", 30, (160, 90)
+SITES = ("blueos-avahi.local", "own.test", "other.test")
+_BROWSERS = {
+    "chromium": ("chromedriver", "apt install chromium chromium-driver"),
+    "firefox": ("geckodriver", "install Firefox, and geckodriver from conda-forge"),
+}
 _BITS, _COLUMNS, _ROWS = 10, 20, 18
 
 # BlueOS passes on the camera's own H.264.
@@ -52,23 +57,32 @@ def find_missing_gstreamer() -> str | None:
     return "GStreamer is missing: apt install gstreamer1.0-{tools,libav,plugins-base,plugins-good,plugins-bad}"
 
 
-def find_missing_browser() -> str | None:
-    return None if shutil.which("chromedriver") else "Chromium is missing: apt install chromium chromium-driver"
+def find_missing_browser(name: str = "chromium") -> str | None:
+    driver, remedy = _BROWSERS[name]
+    return None if shutil.which(driver) else f"{driver} is missing: {remedy}"
 
 
-@contextlib.contextmanager
-def browser() -> Iterator[Any]:
-    """Chromium without a window, which can reach this machine alone."""
+def browser(name: str = "chromium") -> Any:
+    """One without a window, which looks no name up: those of ``SITES`` are this machine, and others are unknown."""
     from selenium import webdriver
 
+    driver = shutil.which(_BROWSERS[name][0])
+    if name == "firefox":
+        firefox = webdriver.FirefoxOptions()
+        firefox.add_argument("--headless")
+        firefox.set_preference("network.dns.disabled", True)
+        firefox.set_preference("network.dns.localDomains", ",".join(SITES))
+        firefox.set_preference("network.proxy.type", 0)
+        firefox.enable_bidi = True
+        return webdriver.Firefox(firefox, webdriver.FirefoxService(driver))
     options = webdriver.ChromeOptions()
     # Its sandbox cannot start as root, which CI is.
     for flag in ("--headless=new", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-proxy-server"):
         options.add_argument(flag)
     options.add_argument("--window-size=960,760")
-    options.add_argument(f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}, EXCLUDE *localhost")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
+    rules = [*(f"MAP {site} {HOST}" for site in SITES), "MAP * ~NOTFOUND", f"EXCLUDE {HOST}", "EXCLUDE localhost"]
+    options.add_argument(f"--host-resolver-rules={', '.join(rules)}")
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
 def free_port(kind: int = socket.SOCK_DGRAM) -> int:

@@ -15,6 +15,12 @@ def deck(tmp_path):
         yield Deck(stack, tmp_path)
 
 
+@pytest.fixture(scope="module")
+def shared_deck(tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        yield Deck(stack, tmp_path_factory.mktemp("deck"))
+
+
 @pytest.fixture
 def encode():
     def encode(pictures, codec="h264", settings="", aspect=None):

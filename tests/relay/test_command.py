@@ -63,6 +63,21 @@ def test_clarity_and_a_mask_reach_the_restorer(deck):
     assert all(cv2.norm(frames[-1], both) < cv2.norm(frames[-1], other) for other in others)
 
 
+def test_max_height_gives_one_size_under_bypass_too_and_the_raw_recording_keeps_the_cameras(deck):
+    (port, frames), relay_port, raw = deck.screen(), deck.rig.free_port(), deck.folder / "raw.mkv"
+    relay, ask = deck.relay_with_panel(relay_port, port, "--max-height", 90, "--record-raw", raw)
+    film = deck.camera(relay_port, SCENE)
+    for bypass, expected in ((False, RESTORED), (True, SCENE)):
+        ask("PATCH", "/settings", {"bypass": bypass})
+        small = cv2.resize(expected, (160, 90), interpolation=cv2.INTER_AREA)
+        deck.wait(lambda small=small: len(frames) > 10 and looks_like(frames, small), film)
+    relay.terminate()
+    assert relay.wait(60) == 0 and {each.shape for each in frames} == {(90, 160, 3)}
+    assert sum("non-commercial" in line for line in deck.log.splitlines()) == 1
+    with av.open(str(raw)) as container:
+        assert next(container.decode(video=0)).height == 180
+
+
 def test_a_stored_lock_is_applied(deck):
     Lock(np.eye(4, dtype=np.float32)[[2, 1, 0]]).write(deck.folder / "swap.json")
     port, frames = deck.screen()
@@ -111,7 +126,7 @@ def test_both_recordings_survive_a_crash(deck, suffix):
     deck.wait(lambda: len(frames := kept()) > 30 and looks_like(frames[:-1], RESTORED), film)
     relay.send_signal(signal.SIGKILL)
     relay.wait()
-    assert "Recording to" not in deck.log
+    assert "has stopped" not in deck.log
     assert len(kept()) > 30 and looks_like(kept()[:-1], RESTORED)
     assert len(kept(raw)) > 15 and looks_like(kept(raw)[:-1], SCENE)
 
@@ -254,6 +269,7 @@ def test_a_usb_camera_that_is_not_plugged_in_is_waited_for(deck):
         ("absent.mp4 {out}", "absent.mp4 is not a file"),
         ("{free} {out} --bitrate 8000000", "Give megabits a second"),
         ("{free} {out} --bitrate nan", "Give megabits a second"),
+        ("{free} {out} --max-height 1", "max_height"),
         ("{free} {out} --lock absent.json", "does not exist"),
         ("{free} {out} --record dive.avi", "no known ending"),
         ("dive.mkv {out} --record dive.mkv", "Name a new file"),

@@ -1,6 +1,7 @@
 """The raw recording holds the camera's own pictures, bit for bit, at the camera's own times."""
 
 import threading
+from dataclasses import replace
 
 import av
 import cv2
@@ -11,7 +12,9 @@ from uw_restore_core.live.parameter_sets import ParameterSets
 from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.relay.inputs.file import FileInput
 from uw_restore_tools.relay.packet import JPEG, Packet
-from uw_restore_tools.relay.recorder import Recorder
+from uw_restore_tools.relay.recording.clock import Clock
+from uw_restore_tools.relay.recording.evidence import Evidence
+from uw_restore_tools.relay.recording.recorder import Recorder
 
 MOVING = [np.roll(render_scene(160, 96), 3 * number, axis=1) for number in range(30)]
 JPEGS = [(cv2.imencode(".jpg", rgb)[1].tobytes(), number / 30) for number, rgb in enumerate(MOVING)]
@@ -66,6 +69,56 @@ def test_time_runs_on_through_a_restart_or_a_jump_of_the_cameras_clock(tmp_path,
     record(tmp_path / "raw.mkv", packets_of(frames, "h264") + packets_of(frames, "h264", start, session))
     pictures, times = played(tmp_path / "raw.mkv")
     assert pictures == 2 * decoded(frames, "h264") and (np.diff(times) > 0).all() and times[-1] < 60
+
+
+def stepped(packets, at, seconds):
+    return [replace(each, seconds=each.seconds + seconds * (number >= at)) for number, each in enumerate(packets)]
+
+
+@pytest.mark.parametrize("suffix", [".mkv", ".mp4", ".ts"])
+def test_a_small_step_back_of_the_cameras_clock_is_not_taken_for_b_frames(tmp_path, encode, suffix):
+    frames = encode(MOVING)
+    record(tmp_path / f"raw{suffix}", stepped(packets_of(frames, "h264"), 15, -0.3))
+    pictures, times = played(tmp_path / f"raw{suffix}")
+    assert pictures == decoded(frames, "h264") and (np.diff(times) > 0).all() and times[-1] - times[0] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("codec", "settings"),
+    [
+        *((codec, f"bframes={count}") for codec in ("h264", "hevc") for count in (0, 1, 3)),
+        ("h264", "bframes=3:open-gop=1"),
+        ("h264", "bframes=2:interlaced=1:keyint=300"),
+        ("hevc", "bframes=3:open-gop=1:temporal-layers=2"),
+    ],
+)
+def test_times_follow_the_pictures_order_wherever_the_clock_steps(encode, codec, settings):
+    packets = packets_of(encode(MOVING, codec, settings), codec)
+    true = np.array([each.seconds - packets[0].seconds for each in packets])
+
+    def times(packets):
+        clock = Clock(packets[0], 1.0)
+        return np.array([clock(each, number / 30) for number, each in enumerate(packets)])
+
+    assert times(packets) == pytest.approx(true)
+    assert times([*packets[:12], replace(packets[14], after_loss=True), *packets[15:]])[-1] == pytest.approx(true[-1])
+    for at in range(1, len(packets)):
+        for seconds in (-5.0, -0.7, -0.1, -0.05, -1 / 30, -0.01, 0.05, 0.5, 40.0):
+            in_order = times(stepped(packets, at, seconds))[np.argsort(true)]
+            assert np.diff(in_order).min() > 0.00099, (at, seconds)
+            assert 0.8 < in_order[-1] < 1.6, (at, seconds)
+
+
+def test_a_recording_that_is_moved_goes_on_and_is_not_said_to_be_where_it_was(tmp_path, deck):
+    evidence, packets = Evidence(tmp_path), packets_of(JPEGS, JPEG)
+    evidence.record("raw", tmp_path / "raw.mkv")
+    evidence.keep_raw(packets[0])
+    deck.wait(lambda: evidence.recorders["raw"].paths)
+    (tmp_path / "raw.mkv").rename(tmp_path / "moved.mkv")
+    for packet in packets[1:]:
+        evidence.keep_raw(packet)
+    files, (remark,) = evidence.stop_recording()
+    assert not files and "has been moved" in remark and played(tmp_path / "moved.mkv")[0] == decoded(JPEGS, JPEG)
 
 
 def test_a_new_codec_goes_on_in_a_new_file_and_over_none(tmp_path, encode):

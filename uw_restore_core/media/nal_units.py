@@ -44,7 +44,7 @@ class H264Inspector:
     """Follows the slices' frame numbers, since FFmpeg papers over a missing H.264 frame without a word."""
 
     def __init__(self) -> None:
-        self._numbering: _Numbering | None = None
+        self._numbering: Numbering | None = None
         self._last_reference: int | None = None
 
     def __call__(self, units: list[bytes]) -> Contents:
@@ -54,7 +54,7 @@ class H264Inspector:
         for unit in units:
             with suppress(EOFError):  # A header that is cut short is the decoder's to refuse.
                 if unit[0] & 31 == _SPS:
-                    self._numbering = _read_numbering(_Bits(unit))
+                    self._numbering = read_numbering(Bits(unit))
                 elif unit[0] & 31 == _SEI:
                     contents.heals |= _has_recovery_point(unit)
                 elif unit[0] & 31 in (_SLICE, _IDR):
@@ -62,7 +62,7 @@ class H264Inspector:
         return contents
 
     def _follow(self, unit: bytes, contents: Contents) -> None:
-        bits, numbering = _Bits(unit[:24]), self._numbering
+        bits, numbering = Bits(unit[:24]), self._numbering
         if bits.golomb() or numbering is None:  # Only a picture's first slice counts.
             return
         contents.heals |= bits.golomb() == 7  # The whole picture is intra-coded.
@@ -77,14 +77,17 @@ class H264Inspector:
 
 
 @dataclass
-class _Numbering:
+class Numbering:
     bits: int
     separate_planes: bool
     gaps_allowed: bool
     interlaced: bool
+    order_type: int
+    order_bits: int
+    """Of the picture order count in each slice, if ``order_type`` is 0."""
 
 
-class _Bits:
+class Bits:
     def __init__(self, unit: bytes) -> None:
         payload = unit[1:1024].replace(b"\0\0\3", b"\0\0")
         self._value, self._left = int.from_bytes(payload, "big"), 8 * len(payload)
@@ -102,7 +105,7 @@ class _Bits:
         return (1 << zeros) - 1 + self.take(zeros)
 
 
-def _read_numbering(bits: _Bits) -> _Numbering:
+def read_numbering(bits: Bits) -> Numbering:
     """Reads a sequence parameter set (H.264 section 7.3.2.1.1) as far as ``frame_mbs_only_flag``."""
     profile = bits.take(24) >> 16
     bits.golomb()
@@ -116,19 +119,18 @@ def _read_numbering(bits: _Bits) -> _Numbering:
                 _skip_scaling_list(bits, 16 if index < 6 else 64)
     number_bits = bits.golomb() + 4
     order_type = bits.golomb()
-    if order_type == 0:
-        bits.golomb()
-    elif order_type == 1:
+    order_bits = bits.golomb() + 4 if order_type == 0 else 0
+    if order_type == 1:
         bits.take(1), bits.golomb(), bits.golomb()
         for _ in range(bits.golomb()):
             bits.golomb()
     bits.golomb()
     gaps_allowed = bool(bits.take(1))
     bits.golomb(), bits.golomb()
-    return _Numbering(number_bits, separate_planes, gaps_allowed, interlaced=not bits.take(1))
+    return Numbering(number_bits, separate_planes, gaps_allowed, not bits.take(1), order_type, order_bits)
 
 
-def _skip_scaling_list(bits: _Bits, length: int) -> None:
+def _skip_scaling_list(bits: Bits, length: int) -> None:
     scale = 8
     for _ in range(length):
         code = bits.golomb()

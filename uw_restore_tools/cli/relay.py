@@ -17,6 +17,7 @@ from uw_restore_tools.cli.command import (
     ColourMatrixOption,
     ColourRangeOption,
     MaskOption,
+    MaxHeightOption,
     ModelOption,
     with_look,
 )
@@ -71,6 +72,7 @@ def relay(
         Path | None, typer.Option(metavar="FILE.json", help="Apply the correction that a survey or the node stored.")
     ] = None,
     compare: Annotated[bool, typer.Option("--compare", help="Split screen, with the original on the left.")] = False,
+    max_height: MaxHeightOption = 0,
     bitrate: Annotated[float, typer.Option(metavar="MBIT", help="Of the output, in megabits a second.")] = 8.0,
     hardware_encoder: Annotated[
         bool, typer.Option("--hardware-encoder", help="Encode on a GPU or video chip, if there is one.")
@@ -110,13 +112,14 @@ def relay(
     from uw_restore_core.live.encoding import LiveEncoder
     from uw_restore_core.live.loop import Setup
     from uw_restore_core.media.quirks import Colours
+    from uw_restore_core.shrinking import check_max_height
     from uw_restore_tools.batches.run import EXIT_FAILED, EXIT_SALVAGED
     from uw_restore_tools.relay.address import UdpAddress
     from uw_restore_tools.relay.console import tell
-    from uw_restore_tools.relay.evidence import RAW, RESTORED, Evidence
     from uw_restore_tools.relay.inputs import open_camera
     from uw_restore_tools.relay.panel.access import Access
     from uw_restore_tools.relay.pipeline import Relay
+    from uw_restore_tools.relay.recording.evidence import RAW, RESTORED, Evidence
     from uw_restore_tools.relay.sender import Sender
 
     if not _BIT_RATES[0] <= bitrate <= _BIT_RATES[1]:
@@ -125,6 +128,7 @@ def relay(
         raise RestoreError(f"--folder {folder} is not a folder. Make it first, or check that its disk is mounted.")
     if settings and not panel and not settings.exists():
         raise RestoreError(f"--settings {settings} does not exist. Save it first, from the page of --panel.")
+    setup = Setup(model, backend, mask, max_height=check_max_height(max_height))
     access = None if panel is None else Access.parse(panel, panel_token, panel_frame or ())
     settings_path = settings or Path(typer.get_app_dir("uw_restore"), "relay.json")
     look = _with_saved_settings(look, settings_path, context) if access or settings else look
@@ -142,7 +146,7 @@ def relay(
         for kind, path in recordings.items():
             evidence.record(kind, path)
         sender, controls = stack.enter_context(closing(Sender(address))), Controls(look, locked=stored is not None)
-        live = Relay(camera, encoder, sender, evidence, Setup(model, backend, mask), controls, stored, colours, compare)
+        live = Relay(camera, encoder, sender, evidence, setup, controls, stored, colours, compare)
         tell(f"Relaying {camera.name} to {address}, encoded by {encoder.name} at {bitrate:g} Mbit/s.")
         if access:
             from uw_restore_tools.relay.panel.server import Panel

@@ -22,6 +22,8 @@ class Pair(NamedTuple):
     restored: Pixels
     pixel_aspect: float
     received_at: float
+    is_restored: bool
+    """False under bypass, and while the model loads or fails."""
 
 
 class Output:
@@ -42,7 +44,7 @@ class Output:
         self._keep, self._health, self._compare = keep, health, compare
 
     def show(self, frame: Arrival, raw: Pixels, result: Result) -> None:
-        self.latest = Pair(raw, result.rgb, frame.header, frame.received_at)
+        self.latest = Pair(raw, result.rgb, frame.header, frame.received_at, result.counter != "frames_raw")
         self.unsent.put((self.latest, frame.stamp, result.counter))
 
     def run(self) -> None:

@@ -12,9 +12,9 @@ from uw_restore_core.live.loop import LiveLoop, Setup
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.quirks import Colours
-from uw_restore_tools.relay.evidence import Evidence
 from uw_restore_tools.relay.inputs import Input
 from uw_restore_tools.relay.output import Output
+from uw_restore_tools.relay.recording.evidence import Evidence
 from uw_restore_tools.relay.sender import Sender
 from uw_restore_tools.relay.source import CameraSource
 
@@ -107,7 +107,8 @@ class Relay:
 
     def status(self) -> Status:
         health, output = self._health, self.output
-        conditions = [each.text for each in (*self.loop.conditions(), health.drop_condition()) if each]
+        found = filter(None, (*self.loop.conditions(), health.drop_condition()))
+        conditions = [each.text.replace("with max_height", "with --max-height") for each in found]
         video = health.latencies.quiet_seconds() < _GONE_SECONDS
         receiving = health.inputs.quiet_seconds() < _GONE_SECONDS
         if not receiving:

@@ -12,7 +12,10 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_tools.relay.passwords import shown
 
 # Cockpit as a desktop program, and as BlueOS serves it. Any other page could lay its own buttons over ours.
-_COCKPIT = ("file:", *(f"http://{host}:*" for host in ("localhost", "127.0.0.1", "192.168.2.2", "blueos.local")))
+_BLUEOS_NAMES = ("blueos", "blueos-avahi", "blueos-ethernet", "blueos-wifi", "blueos-hotspot", "companion")
+_BLUEOS_ADDRESSES = ("192.168.2.2", "192.168.3.1", "192.168.42.1")  # By the tether, USB and its hotspot.
+_HOSTS = ("localhost", "127.0.0.1", *_BLUEOS_ADDRESSES, *(f"{name}.local" for name in _BLUEOS_NAMES))
+_COCKPIT = ("file:", *(f"http://{host}:*" for host in _HOSTS))
 _TOKEN = re.compile(r"[A-Za-z0-9._~-]{16,}")
 _SITE = re.compile(r"https?://[A-Za-z0-9.-]+(:(\d+|\*))?/?")
 _LOOPBACK_NAME = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -58,11 +61,13 @@ class Access:
                 f"The panel cannot listen on {self.host}:{self.port} ({error.strerror}). Give --panel another port."
             ) from None
 
-    def headers(self) -> dict[str, str]:
+    def headers(self, front_door: bool) -> dict[str, str]:
+        """Cockpit fetches the ``front_door``, the page's own address, before it makes a frame. It holds no state."""
         ancestors = " ".join((*_COCKPIT, *self.framed_by))
         return {
             "Content-Security-Policy": f"default-src 'self'; img-src blob: data:; frame-ancestors {ancestors}",
-            "Cross-Origin-Resource-Policy": "same-origin",
+            "Cross-Origin-Resource-Policy": "cross-origin" if front_door else "same-origin",
+            **({"Access-Control-Allow-Origin": "*"} if front_door else {}),
             "X-Content-Type-Options": "nosniff",
             "Referrer-Policy": "same-origin",
             "Cache-Control": "no-store",
@@ -74,11 +79,10 @@ class Access:
         # A site can point its own name at 127.0.0.1, but cannot know a token.
         if not self.token and not _LOOPBACK_NAME.fullmatch(host):
             return 403, f"Open the panel as {self.url}"
-        if headers.get("Origin", f"http://{host}").lower() != f"http://{host}".lower():
-            return 403, "Another site's page may not use the panel."
         if public:
             return None
-        if headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
+        is_foreign = headers.get("Origin", f"http://{host}").lower() != f"http://{host}".lower()
+        if is_foreign or headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
             return 403, "Another site's page may not use the panel."
         given = query_token or headers.get("Authorization", "").removeprefix("Bearer ")
         if self.token and not hmac.compare_digest(given.encode(errors="replace"), self.token.encode()):

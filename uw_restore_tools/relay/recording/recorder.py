@@ -17,6 +17,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.live.backlog import Backlog
 from uw_restore_core.media.packets import H264, H265
 from uw_restore_tools.relay.packet import JPEG, Packet, probe
+from uw_restore_tools.relay.recording.clock import STEP_SECONDS, Clock
 
 logger = logging.getLogger("uw_restore")
 
@@ -29,10 +30,10 @@ _FORMATS = {
 _CODECS = {".mp4": (H264, H265, JPEG), ".ts": (H264, H265)}  # Matroska takes any.
 _FOURCCS = {"yuyv422": "YUY2", "uyvy422": "UYVY", "yuv420p": "I420", "nv12": "NV12", "gray": "Y800"}
 _TICKS = 90_000  # a second
-_STEP = 90  # ticks; Matroska counts milliseconds
 _SYNC_SECONDS = 1.0
 _MOST_WAITING, _LONGEST_WAIT_SECONDS = 600, 10.0
-_REORDERED_SECONDS, _CLOCK_JUMP_SECONDS = 1.0, 2.0
+_REORDERED_SECONDS = 1.0
+_STALLED_SECONDS = 1.5
 
 
 class Recorder:
@@ -45,15 +46,18 @@ class Recorder:
 
     Attributes:
         path: The file being written.
+        paths: Each file that has been given a picture.
         problem: What the recording lacks, if anything.
-        started: Whether its first key frame has come.
+        size: Of all its files, in bytes.
     """
 
     def __init__(self, path: Path, reordered: bool) -> None:
         if path.suffix.lower() not in _FORMATS:
             raise RestoreError(f"The recording {path} has no known ending. End it in one of {', '.join(_FORMATS)}.")
-        self.path, self.problem, self.started = path, "", False
-        self._first_path, self._reordered = path, reordered
+        self.path = self._first_path = path.absolute()
+        self.paths: list[Path] = []
+        self.problem, self.size, self._reordered = "", 0, reordered
+        self._file_size, self._grown_at = 0, -math.inf
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file: BinaryIO = path.open("xb", buffering=0)
@@ -68,6 +72,11 @@ class Recorder:
     def running(self) -> bool:
         return self._thread.is_alive()
 
+    @property
+    def writing(self) -> bool:
+        """Whether bytes are reaching the file."""
+        return self.running and time.monotonic() - self._grown_at < _STALLED_SECONDS
+
     def add(self, packet: Packet) -> None:
         if self.running:
             self._packets.put((packet, time.monotonic()))
@@ -80,17 +89,21 @@ class Recorder:
         try:
             try:
                 self._write()
+                if self._part is not None:
+                    self._look_at_file()
             finally:
                 self._end_part()
         except (av.FFmpegError, OSError, ValueError) as error:
             why = getattr(error, "strerror", None) or error
-            self.problem = f"Recording to {self.path} has stopped ({why}); what it holds still plays."
+            remains = "what it holds still plays" if os.path.exists(self.path) else "check its folder, and record again"
+            self.problem = f"The recording {self.path.name} has stopped ({why}); {remains}."
 
     def _write(self) -> None:
         synced_at, needs_key = time.monotonic(), True
         for (packet, arrived_at), after_gap in self._packets:
             if after_gap:
-                self.problem = f"{self.path} has gaps, as its disk is too slow; record to another."
+                self.problem = f"{self.path.name} has gaps, as its disk is too slow; record to another."
+            self._look_at_file()
             fits = self._part is not None and self._part.takes(packet)
             needs_key = (needs_key or after_gap or not fits) and not packet.key
             if needs_key or not (fits or self._begin_part(packet)):
@@ -100,6 +113,17 @@ class Recorder:
             if time.monotonic() - synced_at > _SYNC_SECONDS:
                 os.fsync(self._file.fileno())
                 synced_at = time.monotonic()
+
+    def _look_at_file(self) -> None:
+        """A file that has been deleted still takes whatever is written to it."""
+        found = os.fstat(self._file.fileno())
+        if not os.path.exists(self.path):
+            if not found.st_nlink or self._part is None:
+                raise ValueError("the file has been removed")
+            self.problem = f"{self.path.name} has been moved; the recording goes on where the file is now."
+        if found.st_size > self._file_size:
+            self.size += found.st_size - self._file_size
+            self._file_size, self._grown_at = found.st_size, time.monotonic()
 
     def _begin_part(self, key_frame: Packet) -> bool:
         track = key_frame.track or (probe(key_frame) or [None])[0]
@@ -112,11 +136,12 @@ class Recorder:
             for number in itertools.count(2):
                 with suppress(FileExistsError):
                     path = self._first_path.with_suffix(f".{number}{suffix}")
-                    self._file, self.path = path.open("xb", buffering=0), path
+                    self._file, self.path, self._file_size = path.open("xb", buffering=0), path, 0
                     break
             logger.info("The camera sends %s, so its recording goes on in %s.", key_frame.codec, self.path)
         lead = _REORDERED_SECONDS if self._reordered and key_frame.codec != JPEG else 0.0
-        self._part, self.started = _Part(self.path, track, key_frame, lead), True
+        self._part = _Part(self.path, track, key_frame, lead)
+        self.paths.append(self.path)
         return True
 
     def _end_part(self) -> None:
@@ -142,7 +167,7 @@ def _fourcc(pixel_format: str) -> str:
 
 
 class _Part:
-    """One file. Its clock keeps the camera's spacing, and runs on through the camera's restarts.
+    """One file.
 
     Args:
         lead: Seconds by which decoding times run ahead. RTP does not carry them, and they must only rise.
@@ -151,35 +176,21 @@ class _Part:
     def __init__(self, path: Path, track: Any, first: Packet, lead: float) -> None:
         format, options = _FORMATS[path.suffix.lower()]
         # By name, since an error raised inside a Python file's write() would be printed as a traceback.
-        self.container = av.open(str(path.absolute()), "w", format=format, options={**options, "flush_packets": "1"})
+        self.container = av.open(str(path), "w", format=format, options={**options, "flush_packets": "1"})
         self._stream = self.container.add_stream_from_template(track, opaque=True)
         self._stream.time_base = Fraction(1, _TICKS)
         if first.codec == "rawvideo":
             self._stream.codec_context.codec_tag = _fourcc(self._stream.codec_context.pix_fmt)
-        self._last, self._lead = first, lead
-        self._arrived_at: float | None = None
-        self._seconds = self._latest = 0.0
+        self._first, self._lead, self._clock = first, lead, Clock(first, lead)
         self._dts = -math.inf
 
     def takes(self, packet: Packet) -> bool:
-        return packet.codec == self._last.codec and packet.track is self._last.track
+        return packet.codec == self._first.codec and packet.track is self._first.track
 
     def write(self, packet: Packet, arrived_at: float) -> None:
-        if self._arrived_at is not None:
-            self._advance(packet, arrived_at - self._arrived_at)
-        self._last, self._arrived_at = packet, arrived_at
-        self._dts = max(round((self._latest - self._lead) * _TICKS), self._dts + _STEP)
+        seconds = self._clock(packet, arrived_at)
+        self._dts = max(round((self._clock.latest - self._lead) * _TICKS), self._dts + round(STEP_SECONDS * _TICKS))
         muxed = av.Packet(packet.data)
         muxed.stream, muxed.time_base, muxed.is_keyframe = self._stream, Fraction(1, _TICKS), packet.key
-        muxed.pts, muxed.dts = int(max(round(self._seconds * _TICKS), self._dts)), int(self._dts)
+        muxed.pts, muxed.dts = int(max(round(seconds * _TICKS), self._dts)), int(self._dts)
         self.container.mux(muxed)
-
-    def _advance(self, packet: Packet, waited: float) -> None:
-        last = self._last
-        unknown = packet.seconds is None or last.seconds is None or packet.session != last.session
-        step = 0.0 if unknown else packet.seconds - last.seconds  # type: ignore[operator]
-        if step and self._latest - self._lead < self._seconds + step and step < waited + _CLOCK_JUMP_SECONDS:
-            self._seconds += step
-        else:
-            self._seconds = self._latest + max(waited, _STEP / _TICKS)
-        self._latest = max(self._latest, self._seconds)

@@ -1,0 +1,1 @@
+"""What a dive leaves on disk: recordings and snapshots."""
