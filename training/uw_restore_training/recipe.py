@@ -36,7 +36,7 @@ class Section(BaseModel):
 
 class Network(Section):
     architecture: Literal["aimnet", "retinex", "matrix"] = "retinex"
-    revision: Annotated[int, Field(ge=1, le=2)] = 1
+    revision: Annotated[int, Field(ge=1, le=3)] = 1
     working_size: Literal[32, 64, 96, 128, 192, 256, 512] = 128
     map_size: Side = 64
     start_from: Location | None = None

@@ -14,9 +14,9 @@ _SIZE = 64
 """The frame is judged as a square of this side, in whose pixels the blurs are given."""
 _FINE, _NEAR, _BROAD = 1.0, 2.5, 5.0
 _ORDINARY_LIGHT = 0.35
-_CLIPPED_SHARE, _BLACK, _WHITE, _MOST_GAIN = 0.003, 0.02, 0.95, 3.0
-_BALANCING, _MIDDLE_GREY, _EXPOSING = 0.5, 0.43, 0.15
-_DEHAZING, _S_CURVE, _SHARPENING = 0.1, 0.2, 0.1
+_CLIPPED_SHARE, _BLACK, _WHITE, _MOST_GAIN = 0.0015, 0.02, 0.95, 3.0
+_BALANCING, _MIDDLE_GREY, _EXPOSING = 0.35, 0.46, 0.2
+_S_CURVE, _SHARPENING = 0.15, 0.05
 _PLAIN_DETAIL, _CALMING, _KEPT_OF_GREEN, _KEPT_OF_BLUE = 0.008, 0.6, 0.3, 0.8
 _FALL_OFF_KEPT, _TINTS_KEPT = 0.5, 0.55
 
@@ -51,11 +51,7 @@ class Colourist:
         return ((picture + 1e-4).log() * (neutral * exposure).clamp(0.5, 2)).exp()
 
     def _crisp(self, picture: Tensor) -> Tensor:
-        darkest = -F.max_pool2d(
-            F.max_pool2d(-_small(picture).amin(1, keepdim=True), (9, 1), 1, (4, 0)), (1, 9), 1, (0, 4)
-        )
-        haze = _like(picture, _DEHAZING * self._blur(darkest, _BROAD))
-        picture = ((picture - haze) / (1 - haze)).clamp(0, 1)
+        picture = picture.clamp(0, 1)
         picture = torch.lerp(picture, picture * picture * (3 - 2 * picture), _S_CURVE)
         return picture + _SHARPENING * (_luma(picture) - _like(picture, self._blur(_luma(picture), _NEAR)))
 

@@ -17,7 +17,7 @@ from uw_restore_training.recipe import Augment, Grading
 _FRAMING = Augment(min_crop=0.45)
 _AT_ONCE = {"cpu": 8, "cuda": 512}
 """Few enough to stay in a CPU's cache, and enough to keep a GPU busy."""
-_BARE_SHARE = 0.3
+_BARE_SHARE = 0.25
 _LAMP_SHARE_IF_BARE, _LAMP_SHARE = 0.7, 0.08
 _BALANCED_SHARE, _SNOWY_SHARE = 0.4, 0.25
 
@@ -83,8 +83,8 @@ def _through_a_camera(pictures: Tensor) -> Tensor:
     mean = pictures.mean((2, 3), keepdim=True) + 0.03
     balancing = chance(pictures, _BALANCED_SHARE) * uniform(pictures, 0.2, 1)
     gains = (mean.mean(1, keepdim=True) / mean) ** balancing * (uniform(pictures, -0.15, 0.15, 3) * balancing).exp()
-    pictures = (pictures * gains * uniform(pictures, -0.35, 0.25).exp()).clamp(0, 1)
-    pictures = pictures ** uniform(pictures, -0.25, 0.4).exp()
+    pictures = (pictures * gains * uniform(pictures, -0.15, 0.4).exp()).clamp(0, 1)
+    pictures = pictures ** uniform(pictures, -0.2, 0.45).exp()
     pictures = torch.lerp(pictures.mean(1, keepdim=True), pictures, uniform(pictures, 0.75, 1.3))
     soft = F.avg_pool2d(F.pad(pictures, (1,) * 4, mode="replicate"), 3, 1)
     pictures = torch.lerp(soft, pictures, uniform(pictures, 0.3, 2.2))

@@ -11,4 +11,5 @@ ARCHITECTURES: dict[str, type[Corrector]] = {"aimnet": AimNetCorrector, "retinex
 
 
 def revision_of(weight_names: Iterable[str]) -> int:
-    return 2 if any(".trust." in name for name in weight_names) else 1
+    parts = {part for name in weight_names for part in name.split(".")}
+    return 3 if "tails" in parts else 2 if "trust" in parts else 1

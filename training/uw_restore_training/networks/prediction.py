@@ -54,7 +54,7 @@ class Prediction:
 class Corrector(nn.Module):
     """A network that honours the contract: Bx3xSxS thumbnails in 0..1 to a ``Prediction``.
 
-    ``revision`` says how it judges the scene: 1 with ``Encoder``, 2 with ``RobotEncoder``.
+    ``revision`` says how it judges the scene: 1 with ``Encoder``, 2 and 3 with ``RobotEncoder``.
     """
 
     def __init__(self, working_size: int, map_size: int, revision: int = 1) -> None:

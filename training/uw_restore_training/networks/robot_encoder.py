@@ -1,6 +1,7 @@
-"""Revision 2 of the encoder, for a robot's camera: any exposure, and things in view that are not the scene.
+"""Revisions 2 and 3 of the encoder, for a robot's camera: any exposure, and things in view that are not the scene.
 
 Every statistic is a weighted mean. Extremes, which revision 1 uses, make the colour jump when one speck drifts by.
+Revision 3 also sees how far the trusted colours reach, softly, since that says how far they may be stretched.
 """
 
 import torch
@@ -16,27 +17,47 @@ _MOMENTS, _PALETTE = 19, 48
 _LEAST_CONTRAST, _ONE_LEVEL = 0.045, 1 / 255
 _ORDINARY_LIGHT = 0.28
 _SURELY = 3.0
+_FURTHEST, _TAIL_SHARPNESS, _TAIL_DISTRUST = 8.0, 3.0, 4.0
 
 
 def make_encoder(revision: int) -> "Encoder | RobotEncoder":
-    return Encoder() if revision == 1 else RobotEncoder()
+    return Encoder() if revision == 1 else RobotEncoder(with_tails=revision > 2)
 
 
 def _average(images: Tensor) -> Tensor:
     return F.adaptive_avg_pool2d(images, 1)
 
 
+class Tails(nn.Module):
+    """How far each channel, and a learned mixture of them, reaches above and below its mean, in deviations."""
+
+    OUTPUTS = 16
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mixture = nn.Parameter(torch.tensor([0.6, 0.6, -0.2]).view(1, 3, 1, 1))
+
+    def forward(self, standardised: Tensor, trust: Tensor) -> Tensor:
+        colours = torch.cat([standardised, (standardised * self.mixture).sum(1, keepdim=True)], 1)
+        peaks = torch.tanh(F.max_pool2d(torch.cat([colours, -colours], 1), 2) / _FURTHEST) * _FURTHEST
+        votes = peaks * _TAIL_SHARPNESS + (trust + 1e-4).log() * _TAIL_DISTRUST
+        highest = votes.amax((2, 3), keepdim=True).detach()
+        reach = (_average((votes - highest).exp()).log() + highest) / _TAIL_SHARPNESS
+        return torch.cat([reach * 0.7 - 1, 6 / (reach.clamp(min=0) + 1.5) - 2], 1)
+
+
 class RobotEncoder(nn.Module):
     widths = _WIDTHS
 
-    def __init__(self) -> None:
+    def __init__(self, with_tails: bool = False) -> None:
         super().__init__()
         self.trust = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 1, 1))
         self.stem = nn.Conv2d(6, _WIDTHS[0], 1)
         self.palette = nn.Conv2d(6, _PALETTE, 1)
         self.levels = halving_levels(_WIDTHS)
+        self.tails = Tails() if with_tails else None
         self.context = nn.Sequential(
-            nn.Linear(_MOMENTS + _PALETTE + sum(_WIDTHS[1:]), CONTEXT),
+            nn.Linear(_MOMENTS + _PALETTE + sum(_WIDTHS[1:]) + Tails.OUTPUTS * with_tails, CONTEXT),
             nn.ReLU(),
             nn.Linear(CONTEXT, CONTEXT),
             nn.ReLU(),
@@ -83,6 +104,8 @@ class RobotEncoder(nn.Module):
             light / (light + 0.2) * 4 - 2.5,
             soft_extremes - 1.5,
         ]
+        if self.tails is not None:
+            moments.append(self.tails((thumbnail - mean) / deviation, trust))
         colours = torch.cat([exposed, standardised * 0.7], 1)
         # The decoder sees every place as it is. Only what goes on to judge the whole scene is weighted.
         features = [F.relu(self.stem(colours))]

@@ -4,7 +4,7 @@ method: supervised
 terms: commercial
 network: {architecture: aimnet, working_size: 64, map_size: 32, start_from: "recipe:open"}
 data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 96}
-augment: {min_crop: 0.85, synthetic: 1, air: 0.15, glints: 0.05, darkness: 0.14, grey: 0.01, intrusions: 0.35}
+augment: {min_crop: 0.92, synthetic: 1, air: 0.09, glints: 0.02, darkness: 0.08, grey: 0.01, intrusions: 0.35}
 grading: {pairs: 16000, real: 0.15, truth: 0.25}
 optimiser: {name: muon, steps: 2500, learning_rate: 9.0e-4, warmup_steps: 100, weight_decay: 0.1, ema: 0.997, precision: bf16, cuda_graph: true}
 supervised: {l1: 0, psnr: 0.01, gradient: 0.02}
@@ -16,7 +16,7 @@ seed: 1
 terms: commercial
 network: {architecture: aimnet, working_size: 64, map_size: 32}
 data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 96, unlabeled_batch_size: 24}
-augment: {min_crop: 0.85, synthetic: 1, air: 0.15, glints: 0.05, darkness: 0.14, grey: 0.01, intrusions: 0.35}
+augment: {min_crop: 0.92, synthetic: 1, air: 0.09, glints: 0.02, darkness: 0.08, grey: 0.01, intrusions: 0.35}
 grading: {pairs: 16000, real: 0.15, truth: 0.25}
 optimiser: {name: muon, steps: 800, learning_rate: 4.0e-4, warmup_steps: 50, weight_decay: 0.1, ema: 0.995, precision: bf16, cuda_graph: true}
 supervised: {l1: 0, psnr: 0.01, gradient: 0.02}
