@@ -83,6 +83,7 @@ def test_nor_does_it_steer_a_lock_or_the_depth_that_is_assumed(cli, tmp_path):
         assert "12 bits" in cli("enhance", source, tmp_path / f"out{fill}.tif", "--lock", tmp_path / f"{fill}.json")
         result = tifffile.imread(tmp_path / f"out{fill}.tif")
         assert np.array_equal((result == fill).any(axis=2), ~INSIDE) and (result[~INSIDE] == fill).all()
+    assert len({str(json.loads((tmp_path / f"{fill}.json").read_text())["matrix"]) for fill in (0, 65535)}) == 1
 
 
 @pytest.mark.parametrize("ending", ["png", "webp", "jpg"])

@@ -66,9 +66,9 @@ class Conditions(NamedTuple):
 class CleaningStream:
     """Takes one stream's frames through a back end's steps, and does the small work between them."""
 
-    def __init__(self, cleaning: Cleaning) -> None:
+    def __init__(self, cleaning: Cleaning, meter: NoiseMeter | None = None) -> None:
         self.cleaning = cleaning
-        self._find_flow, self._meter = FlowFinder(), NoiseMeter()
+        self._find_flow, self._meter = FlowFinder(), meter or NoiseMeter()
         self._shadows: Array | None = None
         self._flow: Array | None = None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from uw_restore_core.picture.chain import Plan
 from uw_restore_core.planes import Pixels, Planes
+from uw_restore_core.rendering import strips
 from uw_restore_core.rendering.cleaning import Cleaning, CleaningStream
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.highlights import leads_of_lights
@@ -38,12 +39,18 @@ class Renderer:
         is_running = bool(self.stage_seconds)
         self.loading = plan.look.cleans and is_running and self._cleaned is None and not self._cleaner_is_ready()
         self.stage_seconds = {}
-        cleaning = self._clean(frame, plan) if plan.look.cleans and not self.loading else None
+        cleans = plan.look.cleans and not self.loading
+        in_strips = cleans and not is_running and strips.is_too_large(frame)  # Video needs its whole past.
+        cleaning = self._clean(frame, plan) if cleans and not in_strips else None
         if cleaning is None:
             self.close()
         self._stage_began = time.perf_counter()
         grade = Grade(plan.correction, leads_of_lights(plan.thumbnail))
-        restored = cleaning.correct(frame, grade, plan.look.denoise) if cleaning else self._correct(frame, grade)
+        restored: Pixels
+        if in_strips:
+            restored = strips.clean_in_strips(frame[:, :], grade, plan.look, self._start_cleaning)
+        else:
+            restored = cleaning.correct(frame, grade, plan.look.denoise) if cleaning else self._correct(frame, grade)
         restored = plan.view.pass_through(frame, restored)
         self._end_stage("apply")
         return restored
