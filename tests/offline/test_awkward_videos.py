@@ -244,3 +244,12 @@ def test_a_projection_is_kept_or_said_to_be_lost(cli, tmp_path, codec, pixels, s
     assert (frames[0].side_data.get("SPHERICAL") is not None) == kept
     assert (len(frames), frames[0].format.name) == (12, "yuv420p")
     assert cv2.PSNR(frames[0].to_ndarray(format="rgb24"), SCENE) > 30
+
+
+def test_h265_keeps_its_projection_in_h265(cli, tmp_path):
+    source = make_spherical(make_video(tmp_path / "in.mp4", codec="libx265"))
+    assert "lacks" not in cli("enhance", source, tmp_path / "out.mp4", "--strength", 0, "--codec", "h265")
+    with av.open(str(tmp_path / "out.mp4")) as result:
+        frames = list(result.decode(video=0))
+    assert frames[0].side_data.get("SPHERICAL") is not None
+    assert cv2.PSNR(frames[-1].to_ndarray(format="rgb24"), decode(source)[0][-1]) > 28

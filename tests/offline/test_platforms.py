@@ -15,14 +15,19 @@ from .make_videos import decode, make_video
 COMMAND = "from uw_restore_tools.cli import main; main()"
 # The libraries are loaded first, since they have code of their own for Windows.
 AS_ON_WINDOWS = """
-import concurrent.futures.thread, fcntl, importlib.util, multiprocessing.util, os, random, sys, types
+import concurrent.futures.thread, ctypes, fcntl, importlib.util, multiprocessing.util, os, random, sys, types
 import av, cv2, numpy, onnxruntime
 
 def fsync(descriptor, fsync=os.fsync, control=fcntl.fcntl, flags=fcntl.F_GETFL):
     assert control(descriptor, flags) & os.O_ACCMODE, "Windows cannot flush a read-only handle"
     fsync(descriptor)
 
+def memory_status(status):
+    assert status[0] == ctypes.sizeof(status), "Windows wants the structure's size in its first word"
+    status[2] = 2**33
+
 os.fsync = fsync
+ctypes.windll = types.SimpleNamespace(kernel32=types.SimpleNamespace(GlobalMemoryStatusEx=memory_status))
 del os.pread, os.pwrite, os.posix_fadvise, os.register_at_fork, os.fork
 sys.modules.update(resource=None, fcntl=None)
 folder = importlib.util.find_spec("uw_restore_core").submodule_search_locations[0]
