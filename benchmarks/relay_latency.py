@@ -32,7 +32,7 @@ from uw_restore_core.atomic import atomic_path
 
 SIZES = {"360p": (640, 360), "720p": (1280, 720), "1080p": (1920, 1080)}
 CAMERA_BIT_RATE, CLIP_FRAMES = 10_000_000, 270
-WARM_UP_SECONDS, BASELINE_SECONDS = 3.0, 60.0
+WARM_UP_SECONDS, BASELINE_SECONDS = 3.0, 30.0
 RESTORING = ("Restoring.", "The cleaner cannot keep up")
 # Set for 720p on two cores.
 AT_LEAST = {"shown_fps": 29.7}
