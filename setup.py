@@ -46,7 +46,7 @@ EXTRAS = {
         "torch>=2.5",
         "torchvision",
     ],
-    "cluster": ["dask>=2024.1", "distributed>=2024.1"],
+    "cluster": ["dask>=2026.11", "distributed>=2026.11"],
     "iqa": ["pyiqa"],
     # Ultralytics' own headless build: the plain one would put a second OpenCV over ours.
     "yolo": ["ultralytics-opencv-headless>=8.4.190"],
