@@ -39,7 +39,8 @@ def test_steadying_hides_how_a_blinking_lamp_moves_the_exposure(restorer):
     frames, stream = [scene() for _ in range(45)], restorer.stream()
     for frame in frames[::2]:
         frame[20:34, 40:54] = 255
-    assert flicker([stream(frame) for frame in frames]) < flicker([restorer(frame) for frame in frames]) / 10
+    steadied, alone = ([show(frame)[50:] for frame in frames] for show in (stream, restorer))
+    assert flicker(steadied) < flicker(alone) / 12
 
 
 def test_the_first_frame_and_no_smoothing_equal_the_plain_call(restorer):
