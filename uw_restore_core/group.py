@@ -111,6 +111,11 @@ class Group:
         return sum(renderer.cleaning_seconds for renderer in self._renderers)
 
     @property
+    def loading(self) -> bool:
+        """Whether a last frame went uncleaned, because the cleaner was still being loaded."""
+        return any(renderer.loading for renderer in self._renderers)
+
+    @property
     def stage_seconds(self) -> list[dict[str, float]]:
         """For each camera, what each full-size stage of its last frame took."""
         return [renderer.stage_seconds for renderer in self._renderers]

@@ -128,7 +128,10 @@ class Restorer:
         return self.look if smoothing is None else self.look.changed(smoothing=smoothing)
 
     def _renderer(self) -> Renderer:
-        return Renderer(self.backend.correct, functools.partial(self.backend.start_cleaning, self.cleaner_name))
+        start = functools.partial(self.backend.start_cleaning, self.cleaner_name)
+        return Renderer(
+            self.backend.correct, start, functools.partial(self.backend.cleaner_is_ready, self.cleaner_name)
+        )
 
     def _chain(self) -> Chain:
         return Chain(self.backend, self._mask)

@@ -12,7 +12,7 @@ from uw_restore_core.planes import Planes
 from uw_restore_core.rendering.renderer import Renderer
 
 AnyFrame = TypeVar("AnyFrame", Array, Planes)
-_OF_THE_GROUP = ("look", "locked", "uniform", "max_height")
+_OF_THE_GROUP = ("look", "locked", "uniform", "max_height", "loading")
 
 
 class Stream:

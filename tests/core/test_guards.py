@@ -73,6 +73,27 @@ def test_open_water_stays_steady_while_things_drift_through(model, draw, colour)
     assert np.abs(np.diff(means, axis=0)).max() < 6
 
 
+@pytest.mark.parametrize(("uniform", "most"), [(False, 12), (True, 15)], ids=["maps", "one matrix for the animal too"])
+def test_a_pale_animal_does_not_switch_dim_water_to_black_and_back(uniform, most):
+    stream, means = restorer("retinex").stream(), []
+    stream.uniform = uniform
+    for index in range(40):
+        frame = shot(render_scene(320, 180) / 10, 1, index)
+        cv2.ellipse(frame, (16 * index - 120, 55), (70, 30), 0, 0, 360, (170, 190, 180), -1)
+        means.append(cv2.mean(stream(frame)[125:]))
+    assert np.abs(np.diff(means, axis=0)).max() < most
+
+
+def test_lit_snow_neither_shakes_a_dim_scene_nor_makes_it_drift():
+    stream, means, random = restorer("retinex").stream(), [], np.random.default_rng(0)
+    for index in range(40):
+        frame = shot(render_scene(320, 180) / 8, 1, index)
+        for x, y in random.integers(0, (320, 110), (8 * bool(index), 2)).tolist():
+            cv2.circle(frame, (x, y), 2, (200, 220, 210), -1)
+        means.append(cv2.mean(stream(frame)[125:]))
+    assert np.ptp(means, axis=0).max() < 10
+
+
 def test_a_scene_that_emerges_from_open_water_is_restored_within_seconds():
     stream, scene = restorer("retinex").stream(), render_scene(320, 180)
     for index, share in enumerate(np.minimum(np.arange(40) / 20, 1)):

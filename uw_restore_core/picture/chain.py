@@ -8,6 +8,7 @@ import numpy as np
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
 from uw_restore_core.look import Look
+from uw_restore_core.picture.black import Black
 from uw_restore_core.picture.border_watch import BorderWatch
 from uw_restore_core.picture.borders import find_borders
 from uw_restore_core.picture.cells import GRID, LEVEL, to_cells
@@ -18,7 +19,7 @@ from uw_restore_core.picture.extremes import keep_extremes
 from uw_restore_core.picture.guards import guard
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.picture.outline import NO_BORDERS
-from uw_restore_core.picture.steady import EvidenceSteadier, Steadier
+from uw_restore_core.picture.steady import BlackSteadier, EvidenceSteadier, Steadier
 from uw_restore_core.picture.view import View, view_of
 from uw_restore_core.planes import Pixels
 
@@ -44,6 +45,7 @@ class Plan(NamedTuple):
     """From 0, for a frame that the guards leave alone, to 1."""
     seconds: float
     """Since this camera's last frame."""
+    black: Black | None = None
 
 
 class Chain:
@@ -53,7 +55,7 @@ class Chain:
         self._backend, self._mask = backend, mask
         self.model = backend.model
         self._borders, self._continuity = BorderWatch(), Continuity()
-        self._evidence, self._steadier = EvidenceSteadier(), Steadier()
+        self._evidence, self._black, self._steadier = EvidenceSteadier(), BlackSteadier(), Steadier()
         self._noise, self._noise_left = 0.0, 1.0
         self._last_clarity: float | None = None
 
@@ -83,11 +85,12 @@ class Chain:
             self._noise += (noise - self._noise) * following
             correction = clarify(thumbnail, correction, look.clarity, self._noise)
         correction = self._steadier(cells, correction, colour_step, look.smoothing)
+        black = self._black(cells, colour_step, look.smoothing)
         if one_matrix:
             correction = correction.weakened(look.strength)
         else:
-            correction = view.placed(keep_extremes(cells, correction).weakened(look.strength))
-        return Plan(look, view, thumbnail, correction, step.pixels_continue, None, evidence.scene, step.seconds)
+            correction = view.placed(keep_extremes(cells, correction, black).weakened(look.strength))
+        return Plan(look, view, thumbnail, correction, step.pixels_continue, None, evidence.scene, step.seconds, black)
 
     def review(self, frame: Pixels, restored: Pixels, plan: Plan) -> None:
         """Learn how much noise the cleaner leaves, which is what limits the next frame's clarity."""

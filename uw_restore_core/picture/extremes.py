@@ -4,27 +4,20 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.black import Black, blackness
 from uw_restore_core.picture.cells import (
-    BROAD,
     GRID,
     LEVEL,
     NEIGHBOURHOOD,
     brightest,
     in_each_channel,
     luminance,
-    ramp,
     tint,
 )
 from uw_restore_core.picture.correction import Correction
 
 # A cell's brightest channel bends from the knee towards the ceiling, which leaves room for the detail inside the cell.
 _KNEE, _CEILING = 198 * LEVEL, 227 * LEVEL
-# Black is this share of the frame's brightest broad area, within limits. A dim frame thus has none, and is lifted.
-_BLACK_SHARE, _BLACK_LIMITS = 0.06, (1 * LEVEL, 10 * LEVEL)
-_LIT = 3.0
-"""Times black."""
-# A camera's black lies higher where its darkest quarter is one flat floor, low and far below that brightest area.
-_FLOOR_SPREAD, _FLOOR_LEVEL, _FLOOR_SHARE = (1 * LEVEL, 3 * LEVEL), (18 * LEVEL, 24 * LEVEL), (0.2, 0.35)
 _MOST_GAIN_IN_BLACK = 2.5
 """Of its noise."""
 _WINDOW = cv2.getGaussianKernel(2 * round(2 * NEIGHBOURHOOD) + 1, NEIGHBOURHOOD, cv2.CV_32F)
@@ -32,9 +25,9 @@ _FAINTEST_EDGE = 20 * LEVEL
 _LEAST_DETAIL, _MOST_DETAIL = 0.7, 2.0
 
 
-def keep_extremes(cells: Array, correction: Correction) -> Correction:
+def keep_extremes(cells: Array, correction: Correction, levels: Black | None = None) -> Correction:
     picture, raw_peak = correction.resampled(GRID).unclipped(cells), brightest(cells)
-    dimming, black = _dimming(brightest(picture), raw_peak), blackness(raw_peak)
+    dimming, black = _dimming(brightest(picture), raw_peak), blackness(raw_peak, levels)
     if black is None:
         if dimming is None:
             return correction
@@ -47,20 +40,6 @@ def keep_extremes(cells: Array, correction: Correction) -> Correction:
         wanted, exposure = wanted * dimming, exposure * dimming
     scale, shift = _local_line(luminance(picture), wanted, exposure)
     return correction.followed_by(scale, shift - scale * tint(_blur(fog)))
-
-
-def blackness(raw_peak: Array) -> Array | None:
-    """For each cell, from 1 for black water to 0 for what is lit. None if all is lit."""
-    darkest, lightest, _, _ = cv2.minMaxLoc(raw_peak)
-    if darkest >= min(_LIT * _BLACK_LIMITS[1], max(_FLOOR_SHARE[1] * lightest, _LIT * _BLACK_LIMITS[0])):
-        return None
-    light = max(cv2.minMaxLoc(cv2.erode(raw_peak, BROAD))[1], LEVEL)  # Eroding leaves out text.
-    black = min(max(_BLACK_SHARE * light, _BLACK_LIMITS[0]), _BLACK_LIMITS[1])
-    span = (_LIT - 1) * black
-    low, floor = np.sort(raw_peak, axis=None)[[raw_peak.size // 32, raw_peak.size // 4]].tolist()
-    doubt = max(ramp(floor - low, *_FLOOR_SPREAD), ramp(floor / light, *_FLOOR_SHARE), ramp(floor, *_FLOOR_LEVEL))
-    lit = black + max(floor + LEVEL - black, 0) * (1 - doubt) + span
-    return None if darkest >= lit else np.minimum(np.maximum((lit - raw_peak) / span, 0), 1)
 
 
 def _dimming(peak: Array, raw_peak: Array) -> Array | None:

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.picture.black import Black, blackness
 from uw_restore_core.picture.cells import GRID, LEVEL, NEIGHBOURHOOD, brightest, to_cells
 from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
-from uw_restore_core.picture.extremes import blackness, keep_extremes
+from uw_restore_core.picture.extremes import keep_extremes
 
 _MOST_FIELD_GAIN = 6.0
 _MOST_SCENERY, _EVEN_LIGHT = 0.04, 0.05
@@ -91,16 +92,18 @@ class MatrixFit:
         self._moment = np.zeros((4, 3))
         self.weight = 0.0
 
-    def add(self, thumbnail: Array, correction: Correction, evidence: float = 1.0) -> "MatrixFit":
+    def add(
+        self, thumbnail: Array, correction: Correction, evidence: float = 1.0, levels: Black | None = None
+    ) -> "MatrixFit":
         """A frame without ``evidence`` says little about colour, but its black is still to stay black."""
         cells = to_cells(thumbnail)
         raw = np.ones((cells.size // 3, 4))
         raw[:, :3] = cells.reshape(-1, 3)
-        weight, black = max(evidence, LEVEL), blackness(brightest(cells))
+        weight, black = max(evidence, LEVEL), blackness(brightest(cells), levels)
         weights = weight if black is None else weight + _BLACK_WEIGHT * black.mean() ** 2 * black.ravel()
         weighted = raw.T * (weights / len(raw))
         self._normal += weighted @ raw
-        self._moment += weighted @ keep_extremes(cells, correction).preview(cells).reshape(-1, 3)
+        self._moment += weighted @ keep_extremes(cells, correction, levels).preview(cells).reshape(-1, 3)
         self.weight += weight
         return self
 

@@ -32,7 +32,7 @@ class SharedMatrix:
             view.age += fade
         for camera, plan in plans.items():
             share = self._views[camera].share if camera in self._views else 0.0
-            fit = MatrixFit().add(plan.thumbnail, plan.correction, plan.evidence)
+            fit = MatrixFit().add(plan.thumbnail, plan.correction, plan.evidence, plan.black)
             self._views[camera] = _LastView(fit, min(share + fade, 1) if settled and plan.look.smoothing else 1.0)
         whole = MatrixFit()
         for camera, view in list(self._views.items()):

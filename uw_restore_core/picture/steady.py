@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL
+from uw_restore_core.picture.black import Black
+from uw_restore_core.picture.cells import GRID, LEVEL, brightest
 from uw_restore_core.picture.continuity import TIME_JUMP, Step
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.guards import Evidence, evidence_in
@@ -14,7 +15,7 @@ from uw_restore_core.picture.passers import SLOWING, PasserWatch
 
 _MOST_CONTRAST_CHANGE = 2.0
 _FAINTEST_CONTRAST = 0.01
-_SLOWING_FOR_EVIDENCE = 10
+_SLOWING_FOR_GUARDS = 10
 _AT_REST = [(1.0, 0.0) * 2] * 3
 
 
@@ -34,7 +35,7 @@ class EvidenceSteadier:
             return held  # A plain scene needs no look at every frame.
         seen = evidence_in(thumbnail)
         if held is not None:
-            share = min(self._seconds / (smoothing * _SLOWING_FOR_EVIDENCE), 1)
+            share = min(self._seconds / (smoothing * _SLOWING_FOR_GUARDS), 1)
             dimmer, brighter = sorted((held.light + LEVEL, seen.light + LEVEL))
             most = share * (brighter / dimmer) ** 2
             scene, colour = (
@@ -42,6 +43,20 @@ class EvidenceSteadier:
             )
             seen = Evidence(scene, colour, held.light + share * (seen.light - held.light))
         self._held, self._seconds = seen, 0.0
+        return seen
+
+
+class BlackSteadier:
+    """Black is judged against the brightest thing in view, so a pale fish would switch dim water to black and back."""
+
+    def __init__(self) -> None:
+        self._held: Black | None = None
+
+    def __call__(self, cells: Array, step: Step, smoothing: float) -> Black:
+        seen = Black.of(brightest(cells))
+        if self._held is not None and step.continues and smoothing:
+            seen = self._held.towards(seen, min(step.seconds / (smoothing * _SLOWING_FOR_GUARDS), 1))
+        self._held = seen
         return seen
 
 
@@ -54,6 +69,7 @@ class Steadier:
     def __init__(self) -> None:
         self._passers = PasserWatch()
         self._picture: Array | None = None
+        self._rest: Array | None = None
         # Two low-pass stages in series: for the same delay they pass far less frame-to-frame jitter than one.
         # For each channel, each is a scale and a shift of the model's picture.
         self._stages = _AT_REST
@@ -62,12 +78,14 @@ class Steadier:
         if not smoothing:
             self._picture = None
             return correction
-        before, self._picture = self._picture, correction.resampled(GRID).unclipped(cells)
+        before, self._picture = self._picture, correction.resampled(GRID).preview(cells)
         if before is None or not step.continues:
             self._passers.start(cells)
-            self._stages = _AT_REST
+            self._stages, self._rest = _AT_REST, None
             return correction
-        passing, rest = self._passers(cells, step.seconds)
+        rest_before, (passing, self._rest) = self._rest, self._passers(cells, step.seconds)
+        # Clear in both frames, or each flake that has just left would count as a fall of the light.
+        rest = self._rest if rest_before is None else cv2.bitwise_and(rest_before, rest_before, mask=self._rest)
         share = 1 - math.exp(-2 * step.seconds / (smoothing * SLOWING**passing))
         moments = (each.ravel().tolist() for one in (before, self._picture) for each in cv2.meanStdDev(one, mask=rest))
         self._stages = [_followed(share, *channel) for channel in zip(self._stages, *moments, strict=True)]
