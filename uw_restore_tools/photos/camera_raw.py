@@ -31,8 +31,9 @@ def holds_sensor_data(file: BinaryIO, header: bytes) -> bool:
         return True
     # Other makers keep the sensor's data where no standard tag points.
     described = sum(8 * _pixels(each) for each in (first, *others)) + _SLACK
-    is_edited = _Tag.ImageResources in first or _Tag.InterColorProfile in first
-    return pixels < _LARGEST_PREVIEW and not is_edited and file.seek(0, io.SEEK_END) > 2 * described
+    described += len(first.get(_Tag.InterColorProfile, b""))
+    is_explained = _Tag.ImageResources in first or len(others) == _MOST_DIRECTORIES - 1  # Layers, or a stack.
+    return pixels < _LARGEST_PREVIEW and not is_explained and file.seek(0, io.SEEK_END) > 2 * described
 
 
 def _directories(file: BinaryIO, header: bytes) -> Iterator[Any]:

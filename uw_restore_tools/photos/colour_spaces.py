@@ -33,7 +33,7 @@ HDR_CURVES = (16, 18)
 _RELATIVE_COLORIMETRIC = 1
 _PIXELS_AT_ONCE = 2**22
 _PROBE = np.array([list(itertools.product(range(0, 256, 17), repeat=3))], np.uint8)
-_GREY_PROBE = np.arange(0, 256, 5, np.uint8)[None, :, None].repeat(3, axis=2)
+_GREY_PROBE = np.arange(0, 256, 5, dtype=np.uint8)[None, :, None].repeat(3, axis=2)
 
 
 def from_code_points(primaries: int, curve: int, grey: bool) -> bytes | None:

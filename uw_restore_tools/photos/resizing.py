@@ -16,8 +16,8 @@ from uw_restore_tools.photos.photo import Photo
 
 _Tag = ExifTags.Base
 # For each tag, the axis that it follows.
-_SIZES = {_Tag.ImageWidth: 0, _Tag.ImageLength: 1, _Tag.ExifImageWidth: 0, _Tag.ExifImageHeight: 1}
-_DENSITIES = {_Tag.FocalPlaneXResolution: 0, _Tag.FocalPlaneYResolution: 1}
+_SIZES: dict[int, int] = {_Tag.ImageWidth: 0, _Tag.ImageLength: 1, _Tag.ExifImageWidth: 0, _Tag.ExifImageHeight: 1}
+_DENSITIES: dict[int, int] = {_Tag.FocalPlaneXResolution: 0, _Tag.FocalPlaneYResolution: 1}
 _PLAIN_NUMBERS = {TiffTags.SHORT: "H", TiffTags.LONG: "I", TiffTags.FLOAT: "f", TiffTags.DOUBLE: "d"}
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORMATION, _GEO_KEYS, _RATIONAL_POLYNOMIALS = 33550, 33922, 34264, 34735, 50844
 _RASTER_TYPE, _PIXEL_IS_POINT = 1025, 2

@@ -84,6 +84,7 @@ def _names(photo: Path) -> dict[str, list[Path]]:
 def _is_shared(sidecar: Path, photo: Path) -> bool:
     from uw_restore_tools.files.kinds import PHOTO_FORMATS
 
-    endings = {case(each) for each in PHOTO_FORMATS for case in (str.lower, str.upper)} - {photo.suffix}
+    endings = {case(each) for each in PHOTO_FORMATS for case in (str.lower, str.upper)}
     others = (other for each in endings if (other := photo.with_suffix(each)).exists())
+    others = (other for other in others if not (photo.exists() and other.samefile(photo)))
     return any(sidecar in paths for other in others for paths in _names(other).values())

@@ -38,14 +38,15 @@ def read_mask(stored: bytes, shape: tuple[int, ...], is_sidecar: bool) -> Array:
 
     try:
         with tifffile.TiffFile(io.BytesIO(stored)) as file:
-            page = next(each.aspage() for each in file.pages if is_sidecar or each.subfiletype == MASK_PAGE)
-            if (page.imagelength, page.imagewidth) != shape[:2] or page.samplesperpixel > 4:
+            pages = (each.aspage() for each in file.pages)
+            page = next((each for each in pages if is_sidecar or each.subfiletype == MASK_PAGE), None)
+            if page is None or (page.imagelength, page.imagewidth) != shape[:2] or page.samplesperpixel > 4:
                 raise ValueError("its mask is not of its size")
             check_size(*page.chunks[:2])
             planes = page.asarray(maxworkers=1).reshape(page.shaped)
     except tifffile.TiffFileError as error:
         raise ValueError(f"its mask is damaged: {error}") from error
-    return ~planes.any(axis=(0, 1, 4))
+    return np.logical_not(planes.any(axis=(0, 1, 4)))
 
 
 def mask_file(outside: Array) -> bytes:
@@ -72,7 +73,7 @@ def filled(rgb: Array, hidden: Array) -> Array:
     height, width = hidden.shape
     side = -(-max(height, width) // _MOST_CELLS)
     padded = np.pad(hidden, [(0, -height % side), (0, -width % side)], constant_values=True)
-    gaps = padded.reshape(len(padded) // side, side, -1, side).any(axis=(1, 3))
+    gaps = padded.reshape(len(padded) // side, side, -1, side).max(axis=(1, 3))
     scene = rgb.copy()
     if gaps.all():  # The scene is in specks.
         scene[hidden] = cv2.mean(rgb, (~hidden).view(np.uint8))[:3]
@@ -92,7 +93,7 @@ def _mirror_sources(gaps: Array) -> Array:
     cells, last = np.indices(gaps.shape), np.array(gaps.shape)[:, None, None] - 1
     while gaps.any():
         _, labels = cv2.distanceTransformWithLabels(gaps.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-        nearest = np.argwhere(~gaps)[labels - 1].transpose(2, 0, 1)
+        nearest = np.argwhere(~gaps)[labels.astype(np.intp) - 1].transpose(2, 0, 1)
         mirrored = tuple(np.clip(2 * nearest - cells - np.sign(nearest - cells), 0, last))
         reached = gaps & ~gaps[mirrored]
         sources[reached], gaps = sources[mirrored][reached], gaps & ~reached

@@ -70,14 +70,15 @@ def _in_space_to_store(photo: Photo, kind: str) -> Photo:
 
 
 def _samples(photo: Photo, kind: str, lost: list[str]) -> Array:
-    samples, alpha = cv2.cvtColor(photo.rgb, cv2.COLOR_RGB2GRAY) if photo.grey else photo.rgb, photo.alpha
+    samples: Array = cv2.cvtColor(photo.rgb, cv2.COLOR_RGB2GRAY) if photo.grey else photo.rgb
+    alpha = photo.alpha
     if photo.nodata and photo.outside is not None:
         samples = surround.with_nodata(samples, photo.outside, photo.nodata)
     if alpha is not None and kind in _OPAQUE:
         lost.append("transparency")
         alpha = None
     elif photo.outside is not None and kind not in (*_OPAQUE, "TIFF"):
-        alpha = ~photo.outside * (samples.dtype.type(np.iinfo(samples.dtype).max) if alpha is None else alpha)
+        alpha = ~photo.outside * (photo.rgb.dtype.type(np.iinfo(photo.rgb.dtype).max) if alpha is None else alpha)
     samples = samples if alpha is None else np.dstack([samples, alpha])
     if samples.dtype != np.uint8 and kind not in ("PNG", "TIFF"):
         lost.append("16-bit depth")
