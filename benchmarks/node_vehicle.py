@@ -120,10 +120,10 @@ class Trial:
 
     def respawn(self) -> Figures:
         figures = {}
-        for turn, number in itertools.product((1, 2, 3), (signal.SIGKILL, signal.SIGSTOP)):
+        for turn, number in itertools.product(range(1, self._options.turns + 1), (signal.SIGKILL, signal.SIGSTOP)):
             os.kill(self._pid(), number)
             began = time.monotonic()
-            self._wait(lambda since=began + 0.5: all(each.between(since, np.inf) for each in self._viewers[:2]))
+            self._wait(lambda since=began + 0.5: all(each.between(since, np.inf) for each in self._viewers[:2]), 60)
             time.sleep(2)
             gaps = (np.diff([at for at in list(each.arrivals.values()) if at > began - 2]) for each in self._viewers)
             figures[f"{number.name}_{turn}_s"] = (max(each.max() for each in gaps), 0, 10)
@@ -161,12 +161,13 @@ class Trial:
         commands = {pid: Path(f"/proc/{pid}/cmdline") for pid in pids}
         return next(int(pid) for pid, path in commands.items() if path.exists() and b"/left/" in path.read_bytes())
 
-    def _wait(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + 600  # A first engine takes minutes.
+    def _wait(self, condition: Callable[[], bool], seconds: float = 600) -> None:
+        """A first engine takes minutes."""
+        deadline = time.monotonic() + seconds
         while not condition():
             self._launch.check_alive()
             if time.monotonic() > deadline:
-                raise RestoreError(f"No restored frames came. The launch said:\n{self._launch.log}")
+                raise RestoreError(f"No restored frames came in {seconds:g} s.")
             time.sleep(0.1)
 
 
@@ -191,10 +192,11 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=1280)
     parser.add_argument("--height", type=int, default=720)
     parser.add_argument("--seconds", type=float, default=20.0)
+    parser.add_argument("--turns", type=int, default=3, help="of each signal")
     parser.add_argument("--third", action="store_const", const="/down/image_raw", help="add a half-size camera")
     parser.add_argument("--picture", type=Path, help="save a restored pair here")
     parser.add_argument("--film", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     options.cameras = ["left"] if options.job == "link" else ["left", "right", *["down"] * bool(options.third)]
     with rig.local_ros(inherit_domain=options.film), rig.spinning_node("camera" if options.film else "deck") as node:
         if options.film:

@@ -55,7 +55,7 @@ def _run(stop_requests: list[int]) -> int:
     loop = node.worker.loop
     if heartbeat:
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        node.create_timer(_BEAT_SECONDS, lambda: heartbeat.beat(loop.loading, loop.stuck_seconds), clock=steady)
+        node.create_timer(_BEAT_SECONDS, lambda: heartbeat.beat(loop.loading, loop.stuck), clock=steady)
     while not stop_requests and loop.supervisor.start_failure is None and not (heartbeat and heartbeat.orphaned):
         executor.spin_once()  # The node's timers end each wait within a tenth of a second.
     failure = loop.supervisor.start_failure

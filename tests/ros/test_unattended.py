@@ -46,15 +46,19 @@ def seconds_until_killed(watchdog, child, meanwhile=lambda: None):
 
 def test_an_idle_node_and_a_build_that_holds_pythons_lock_are_left_alone(watchdog, child):
     assert seconds_until_killed(watchdog, child) is None
-    assert seconds_until_killed(watchdog, child, lambda: watchdog.heart.beat(False, 0)) is None
-    watchdog.heart.beat(True, 0)
+    assert seconds_until_killed(watchdog, child, lambda: watchdog.heart.beat(False, stuck=False)) is None
+    watchdog.heart.beat(True, stuck=False)
     assert seconds_until_killed(watchdog, child) is None
 
 
 def test_a_loop_stuck_on_a_frame_is_killed_and_given_longer_next_time(watchdog, child):
     for expected in (4, 8):
-        watchdog.heart.beat(False, 0)
-        assert expected <= seconds_until_killed(watchdog, child, lambda: watchdog.heart.beat(False, 5)) < expected + 1
+        watchdog.heart.beat(False, stuck=False)
+        assert (
+            expected
+            <= seconds_until_killed(watchdog, child, lambda: watchdog.heart.beat(False, stuck=True))
+            < expected + 1
+        )
         assert watchdog.respawn_delay(-signal.SIGKILL) < 1
         child.__init__(child.args)
 
@@ -69,8 +73,12 @@ def test_a_stopped_node_is_killed_even_while_it_loads(watchdog, child):
     ("has_run", "status", "respawns"), [(False, 1, 0), (False, -11, 4), (True, 1, 5), (True, 0, 5)]
 )
 def test_one_that_cannot_start_is_given_up(watchdog, has_run, status, respawns):
-    watchdog.heart.beat(not has_run, 0)
+    watchdog.heart.beat(not has_run, stuck=False)
     assert [watchdog.respawn_delay(status) is None for _ in range(respawns + 1)] == [False] * respawns + [True]
+
+
+def test_one_that_is_killed_as_it_loads_is_never_given_up(watchdog):
+    assert all(watchdog.respawn_delay(-signal.SIGKILL) for _ in range(20))
 
 
 def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench, watchdog, tmp_path):
@@ -81,7 +89,7 @@ def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench
     assert all(bench.set(*each).successful for each in [("strength", 0.5), ("jpeg_quality", 70), ("locked", True)])
     bench.restored(camera, received)
     locked = decode_image(bench.restored(camera, received, other))
-    assert bench.set("bypass", False).successful
+    bench.wait(lambda: int(bench.status().figures["frames_restored"]) > 12, lambda: bench.round_trip(camera, received))
     (tmp_path / "hung").touch()
     assert "hung" in bench.film(camera, lambda: watchdog.check(node.process.pid))
     assert watchdog.respawn_delay(node.process.wait(60)) is not None

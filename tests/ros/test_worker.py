@@ -303,7 +303,7 @@ def test_overload_skips_to_the_newest_stamp_and_names_the_cleaner_only_if_it_is_
         turns.release()
     turns.release()
     wait(lambda: node.outputs.qsize() == 5)
-    wait(lambda: not node.worker.loop.stuck_seconds)
+    wait(lambda: not node.worker.loop.busy_seconds)
     assert node.shows("The cleaner cannot keep up") == [Level.WARN] * blamed
 
 

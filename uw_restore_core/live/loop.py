@@ -10,6 +10,7 @@ import math
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -32,6 +33,7 @@ from uw_restore_core.picture.correction import IDENTITY_MATRIX
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.restorer import Restorer
 
+_STUCK_SECONDS, _STUCK_RATIO = 2.0, 10
 _FIRST_FRAME_SECONDS = 120.0  # A GPU may compile its kernels for the first frame, which is loading and not a hang.
 
 Originals = dict[int, tuple[Arrival, Original]]
@@ -83,6 +85,7 @@ class LiveLoop:
         self._is_first_frame = self._awaiting_lock = False
         self._overload = Overload()
         self._jobs: dict[object, float] = {}
+        self._durations: deque[float] = deque(maxlen=8)
 
     @property
     def controls(self) -> Controls:
@@ -115,15 +118,20 @@ class LiveLoop:
     def loading(self) -> bool:
         """Whether a model, a cleaner or an engine is being made ready, which may take minutes."""
         group = self._group
-        if group is None or getattr(group, "loading", False):
+        if group is None or group.loading:
             return True
-        return self._is_first_frame and 0 < self.stuck_seconds < _FIRST_FRAME_SECONDS
+        return self._is_first_frame and 0 < self.busy_seconds < _FIRST_FRAME_SECONDS
 
     @property
-    def stuck_seconds(self) -> float:
+    def busy_seconds(self) -> float:
         """The longest that any thread has been on its present frame. It is 0 for an idle loop."""
         began = min(self._jobs.copy().values(), default=None)
         return 0.0 if began is None else time.monotonic() - began
+
+    @property
+    def stuck(self) -> bool:
+        """Whether a frame is taking far longer than the last few did. A machine that is merely slow is not stuck."""
+        return self.busy_seconds > max(_STUCK_SECONDS, _STUCK_RATIO * max(self._durations.copy(), default=0))
 
     def start(self) -> None:
         self.supervisor.start()
@@ -242,6 +250,7 @@ class LiveLoop:
             self.feeds[camera].deliver(frame, original, (results or {}).get(camera))
 
     def served(self, originals: Originals, seconds: float) -> None:
+        self._durations.append(seconds)
         group = self._group
         if group is not None and group.look.cleans:
             height = max(original.pixels.shape[0] for _, original in originals.values())
@@ -296,7 +305,7 @@ class LiveLoop:
             conditions.append(Condition(Level.WARN, text))
         if controls.look.cleans and not controls.bypass:
             rate = min(max(each.health.inputs.rate() for each in self.feeds), self.rate_limit.rate or math.inf)
-            if getattr(group, "loading", False):
+            if group is not None and group.loading:
                 conditions.append(Condition(Level.WARN, "Frames are not cleaned yet: the cleaner is loading."))
             elif advice := self._overload.advice(rate):
                 conditions.append(Condition(Level.WARN, advice))

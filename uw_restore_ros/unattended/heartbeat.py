@@ -9,8 +9,6 @@ FOLDER_VARIABLE, SOCKET_NAME = "UW_RESTORE_LAUNCH_FOLDER", "heartbeat"
 RUNNING, LOADING = b"running", b"loading"
 """Loading may hold Python's lock for minutes, so silence after that word is no hang."""
 
-_STUCK_SECONDS = 2.0
-
 
 def launch_folder() -> Path | None:
     """The folder that launch keeps for this node, if our launch file started it."""
@@ -29,10 +27,10 @@ class Heartbeat:
         """Launch leaves its nodes running when it gets SIGTERM, and they would publish beside the next launch's."""
         return os.getppid() != self._parent
 
-    def beat(self, loading: bool, stuck_seconds: float) -> None:
+    def beat(self, loading: bool, stuck: bool) -> None:
         """A loop that is stuck on a frame gives no beat, although the node still answers."""
         word = LOADING if loading else RUNNING
-        if loading or stuck_seconds < _STUCK_SECONDS or word != self._last:
+        if loading or not stuck or word != self._last:
             with suppress(OSError):  # Launch is behind with its reading, or gone.
                 self._socket.sendto(word, self._address)
                 self._last = word

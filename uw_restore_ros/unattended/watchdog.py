@@ -60,12 +60,13 @@ class Watchdog:
         self._listen()
         has_run = self._has_run
         self._has_ever_run |= has_run
-        self._failed_starts = 0 if has_run else self._failed_starts + 1
+        # One that was killed as it loaded has not shown that it cannot start.
+        self._failed_starts = 0 if has_run else self._failed_starts + (status != -signal.SIGKILL)
         self._begin_life()
         # What has run once in this launch is worth a few more tries: its GPU may need a moment.
         if (status == _CANNOT_START and not self._has_ever_run) or self._failed_starts == _MOST_FAILED_STARTS:
             return None
-        return _RESPAWN_SECONDS if has_run else _RETRY_SECONDS
+        return _RETRY_SECONDS if self._failed_starts else _RESPAWN_SECONDS
 
     def close(self) -> None:
         self._socket.close()
