@@ -133,7 +133,7 @@ class Worker:
         if settings.clarity and settings.one_matrix_because:
             logger.warning(self._why_off("clarity", settings))
         if settings.mask and settings.partners and not settings.partner_masks:
-            logger.info("mask is the first camera's alone; give the others' in partner_masks.")
+            logger.warning("mask is the first camera's alone; give the others' in partner_masks.")
         if any(not np.array_equal(lock.matrix, locks[0].matrix) for lock in locks):
             logger.warning("The cameras' lock files hold different matrices, so their colours will differ.")
         if locks and self._leader:

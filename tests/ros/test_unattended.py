@@ -1,6 +1,7 @@
 """The watchdog, with the part of launch played here: launch itself is not on PyPI. test_launch.py uses the real one."""
 
 import configparser
+import fcntl
 import os
 import shutil
 import signal
@@ -35,8 +36,8 @@ def child():
 
 
 def seconds_until_killed(watchdog, child, meanwhile=lambda: None):
-    """Of the watchdog's own time, up to an hour."""
-    for check in range(1, round(3600 / CHECK_SECONDS)):
+    """Of the watchdog's own time, up to five minutes."""
+    for check in range(1, round(300 / CHECK_SECONDS)):
         meanwhile()
         if watchdog.check(child.pid):
             assert child.wait(60) == -signal.SIGKILL
@@ -79,6 +80,21 @@ def test_one_that_cannot_start_is_given_up(watchdog, has_run, status, respawns):
 
 def test_one_that_is_killed_as_it_loads_is_never_given_up(watchdog):
     assert all(watchdog.respawn_delay(-signal.SIGKILL) for _ in range(20))
+
+
+def test_a_killed_nodes_shared_memory_port_is_kept_from_its_next_life(watchdog, child, tmp_path):
+    port = tmp_path / "fastrtps_port7413_el"
+    with port.open("w") as file, subprocess.Popen(child.args, stdout=file) as first:
+        watchdog.check(first.pid)
+        first.kill()
+    for _ in range(2):
+        watchdog.respawn_delay(-signal.SIGKILL)
+        with port.open() as file:
+            with pytest.raises(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            watchdog.heart.beat(True, stuck=False)
+            watchdog.check(child.pid)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench, watchdog, tmp_path):

@@ -117,6 +117,16 @@ def test_a_backlog_gives_up_on_old_packets_and_says_so(monkeypatch):
     assert list(packets) == [(5, True), (6, False)] and packets.discarded == 5
 
 
+def test_a_slow_frame_counts_as_loading_only_if_it_is_the_first_of_its_kind(start, monkeypatch):
+    node, seen = start(), []
+    loop = node.worker.loop
+    monkeypatch.setattr(Group, "__call__", lambda _, frames: seen.append(loop.loading) or frames)
+    for rgb, denoise in [(SCENE, 0), (SCENE, 0), (SCENE[:20], 0), (SCENE[:20], 1), (SCENE[:20], 1)]:
+        node.set(denoise=denoise)
+        node(rgb)
+    assert seen == [True, False, True, True, False] and not loop.loading
+
+
 def test_a_lock_survives_a_failure_of_the_back_end(start, monkeypatch):
     node = start(locked=True)
     locked = node(SCENE).matrix

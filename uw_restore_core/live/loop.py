@@ -34,7 +34,7 @@ from uw_restore_core.picture.mask import Mask
 from uw_restore_core.restorer import Restorer
 
 _STUCK_SECONDS, _STUCK_RATIO = 2.0, 10
-_FIRST_FRAME_SECONDS = 120.0  # A GPU may compile its kernels for the first frame, which is loading and not a hang.
+_FIRST_FRAME_SECONDS = 120.0  # A GPU may compile kernels for the first frame of a kind, which is no hang.
 
 Originals = dict[int, tuple[Arrival, Original]]
 """By camera."""
@@ -85,6 +85,7 @@ class LiveLoop:
         self._is_first_frame = self._awaiting_lock = False
         self._overload = Overload()
         self._jobs: dict[object, float] = {}
+        self._kinds_restored: dict[int, object] = {}
         self._durations: deque[float] = deque(maxlen=8)
 
     @property
@@ -215,7 +216,7 @@ class LiveLoop:
             "backend_reason": restorer.backend_reason,
         }
         group.uniform = setup.uniform
-        self._group, self._locks_are_new, self._is_first_frame = group, True, True
+        self._group, self._locks_are_new, self._kinds_restored = group, True, {}
         return restorer
 
     def pixels(self, instant: Instant) -> Originals | None:
@@ -227,6 +228,8 @@ class LiveLoop:
 
     def restore(self, originals: Originals) -> dict[int, Result]:
         group = self._steered_group()
+        kinds = {camera: (original.pixels.shape, group.look.cleans) for camera, (_, original) in originals.items()}
+        self._is_first_frame = group.loading or not kinds.items() <= self._kinds_restored.items()
         locked, borrow = group.locked, self._setup.borrow
         borrowed = borrow(next(iter(originals.values()))[0]) if borrow and not any(group.locks) else None
         if borrowed is not None:
@@ -242,7 +245,7 @@ class LiveLoop:
         if borrowed is not None and (lends_nothing or not locked):
             group.locks = self._no_locks
         self._keep_locks(group.locks, locked)
-        self._is_first_frame = False
+        self._is_first_frame, self._kinds_restored = False, self._kinds_restored | kinds
         return results
 
     def deliver(self, originals: Originals, results: dict[int, Result] | None) -> None:

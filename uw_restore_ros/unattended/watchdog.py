@@ -10,6 +10,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from uw_restore_ros.unattended.dead_ports import DeadPorts
 from uw_restore_ros.unattended.heartbeat import FOLDER_VARIABLE, LOADING, RUNNING, SOCKET_NAME
 
 CHECK_SECONDS = 0.25
@@ -34,12 +35,17 @@ class Watchdog:
         self._socket.bind(str(Path(self._folder.name, SOCKET_NAME)))
         self._socket.setblocking(False)
         self._patience, self._failed_starts, self._has_ever_run = _SILENT_CHECKS, 0, False
+        self._ports = DeadPorts()
         self._begin_life()
 
     def check(self, pid: int) -> str | None:
         """Call it every ``CHECK_SECONDS`` while the node lives. If it kills the node, it says why."""
         self._age += 1
-        self._silence = 0 if self._listen() else self._silence + 1
+        self._silence += 1
+        self._ports.note(pid)
+        if self._listen():
+            self._silence = 0
+            self._ports.release()
         self._stopped = self._stopped + 1 if _is_stopped(pid) else 0
         if self._age == _SETTLED_CHECKS + self._patience:
             self._patience = _SILENT_CHECKS
@@ -65,10 +71,13 @@ class Watchdog:
         self._begin_life()
         # What has run once in this launch is worth a few more tries: its GPU may need a moment.
         if (status == _CANNOT_START and not self._has_ever_run) or self._failed_starts == _MOST_FAILED_STARTS:
+            self._ports.release()
             return None
+        self._ports.hold(killed=status < 0)
         return _RETRY_SECONDS if self._failed_starts else _RESPAWN_SECONDS
 
     def close(self) -> None:
+        self._ports.release()
         self._socket.close()
         self._folder.cleanup()
 
