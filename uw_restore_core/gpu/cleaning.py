@@ -100,6 +100,8 @@ class GpuCleaning:
         if self._job.desnow:
             self._canvas.run("find_peaks", self._pixels // 4)
         self._canvas.run("weigh_removal", self._pixels // 16)
+        if self._job.desnow:
+            self._canvas.run("find_ridges", self._pixels // BLOCK**2)
         self._canvas.run("sum_removal", self._pixels // BLOCK**2)
         return self._fetch("removed", 2)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
 KERNELS = ("split", "survey", "compare", "align", "stem", "mix", "smooth", "correct")
-KERNELS += ("sample_tiles", "find_peaks", "weigh_removal", "sum_removal", "bound")
+KERNELS += ("sample_tiles", "find_peaks", "weigh_removal", "sum_removal", "find_ridges", "bound")
 RGB_8, RGB_16, I420 = range(3)
 
 

@@ -10,8 +10,8 @@ struct Job {
     const unsigned char *frame;
     unsigned char *restored;
     const float *grade;  // The matrix, the three leads, the gain and the offset.
-    // Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. The
-    // bounded result replaces the frame in `now`.
+    // Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. `spare`
+    // then holds the soft part of what was removed, and the bounded result replaces the frame in `now`.
     float *now, *past, *mixed, *variance, *answer, *overview, *moments, *body_in;
     const float *body_out, *bases, *flow, *stem, *head;
     float *spare, *peaks, *removal, *removed, *tiles;
@@ -337,7 +337,8 @@ KERNEL(smooth) {
 KERNEL(sample_tiles) {
     const int tile = THREAD / (48 * 32), x = THREAD % 32, y = THREAD / 32 % 48, plane = y < 32 ? 0 : 1 + x / 16;
     if (tile >= 2 * job.tile_count) return;
-    const int left = (int)job.corners[2 * (tile % job.tile_count)], top = (int)job.corners[2 * (tile % job.tile_count) + 1];
+    const float *corner = job.corners + 2 * (tile % job.tile_count);
+    const int left = (int)corner[0], top = (int)corner[1];
     const Plane source = plane_of(job, tile < job.tile_count ? job.now : job.past, plane);
     job.tiles[THREAD] = plane ? source.at(left / 2 + x % 16, top / 2 + y - 32) : source.at(left + x, top + y);
 }
@@ -399,6 +400,7 @@ KERNEL(weigh_removal) {
 #pragma unroll
     for (int i = 0; i < 16; i++) {
         const float own = removed[6 * (i / 4) + i % 4 + 7], soft = softened({removed, 6, 6}, i % 4 + 1, i / 4 + 1);
+        plane_of(job, job.spare, 0).at(4 * column + i % 4, 4 * row + i / 4) = soft;
         sums[MEAN] += soft / 16, sums[COARSE] += soft * soft / 16, sums[FINE] += own * own / 16;
     }
     const float faintest = 0.5f * job.noise[row / 4 * (columns / 4) + column / 4];
@@ -427,7 +429,40 @@ KERNEL(sum_removal) {
     }
 }
 
-__device__ inline float falling(float ratio, float start, float end) { return between((end - ratio) / (end - start), 0, 1); }
+// One thread for each block. The ridges take the place of the peaks.
+KERNEL(find_ridges) {
+    const int columns = job.padded_width / 16, left = THREAD % columns * 8, top = THREAD / columns * 8;
+    if (top >= job.padded_height / 2) return;
+    const Plane now = plane_of(job, job.now, 0), clean = plane_of(job, job.past, 0);
+    float half[64] = {0}, around[4] = {0}, usual = 0.25f;
+    for (int i = 0; i < 256; i++) {
+        const int x = 2 * left + i % 16, y = 2 * top + i / 16;
+        const float removed = now.at(x, y) - clean.at(x, y);
+        half[i / 32 * 8 + i % 16 / 2] += removed / 4, around[i / 128 * 2 + i % 16 / 8] += removed / 64;
+    }
+    for (int i = 0; i < 64; i++) usual += fabsf(half[i] -= around[i / 32 * 2 + i % 8 / 4]) / 64;
+    const Plane ridges = {job.peaks, job.padded_width / 2, job.padded_height / 2};
+    for (int i = 0; i < 64; i++) ridges.at(left + i % 8, top + i / 8) = between(half[i] / usual, -2, 2);
+}
+
+// The greatest mean of nine ridges along a line through a cell.
+__device__ inline float along_lines(Plane ridges, int column, int row) {
+    float best = -1e9f;
+    for (int line = 0; line < 32; line++) {
+        const float down = sinf(line * (3.14159265f / 32)), right = cosf(line * (3.14159265f / 32));
+        float sums[4] = {0};
+        for (int radius = -12; radius <= 12; radius += 3) {
+            const int x = 2 * column + (int)rintf(radius * right), y = 2 * row + (int)rintf(radius * down);
+            for (int i = 0; i < 4; i++) sums[i] += ridges.at(x + i % 2, y + i / 2);
+        }
+        for (int i = 0; i < 4; i++) best = fmaxf(best, sums[i] / 9);
+    }
+    return best;
+}
+
+__device__ inline float falling(float ratio, float start, float end) {
+    return between((end - ratio) / (end - start), 0, 1);
+}
 
 // One thread for each cell.
 KERNEL(bound) {
@@ -440,16 +475,20 @@ KERNEL(bound) {
         allowed[map] = enlarged(job.allowed + map * (columns * rows / 16), columns / 4, rows / 4, column, row, 4);
     const float even = allowed[OFFSET] * (2 * removal[MEAN] - allowed[OFFSET]), soft_noise = 0.375f * 0.375f;
     const float coarse = removal[COARSE] - even, fine = removal[FINE] - even, snow = removal[FLAKES] + allowed[MOTTLE];
-    const float as_noise =
-        fminf(falling(coarse / (soft_noise * allowed[NOISE]), 1.25f, 1.9f), falling(fine / allowed[NOISE], 1.5f, 2.2f));
-    const float as_snow = sqrtf(between(snow / fmaxf(fmaxf(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
-    const float luma_share = fmaxf(as_noise, as_snow), lift = luma_share * allowed[OFFSET] - allowed[THIN_VEIL];
+    const float blob = removal[MEAN] - allowed[OFFSET], per_noise = 1 / (soft_noise * allowed[NOISE]);
+    float as_snow = sqrtf(between(snow / fmaxf(fmaxf(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
+    if (job.desnow > 0) as_snow *= falling(along_lines({job.peaks, 2 * columns, 2 * rows}, column, row), 1.05f, 1.35f);
+    const float share = fmaxf(falling((coarse + 3 * blob * blob) * per_noise, 1.3f, 2), as_snow);
+    const float grain_share =
+        fmaxf(fminf(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine / allowed[NOISE], 1.5f, 2.2f)), as_snow);
     const float colour_share = falling(removal[TINT] / (allowed[COLOUR_NOISE] + snow / 16), 1.5f, 2.5f);
     for (int i = 0; i < 24; i++) {
-        const int c = i < 16 ? 0 : i / 4 - 3, side = c ? 2 : 4, x = side * column + i % side, y = side * row + i / side % side;
+        const int c = i < 16 ? 0 : i / 4 - 3, side = c ? 2 : 4;
+        const int x = side * column + i % side, y = side * row + i / side % side;
         float &raw = plane_of(job, job.now, c).at(x, y);
-        const float step = plane_of(job, job.past, c).at(x, y) - raw;
-        raw = limited(raw + (c ? colour_share * step : luma_share * step + lift), c);
+        float taken = (raw - plane_of(job, job.past, c).at(x, y)) * (c ? colour_share : grain_share);
+        if (!c) taken += (share - grain_share) * plane_of(job, job.spare, 0).at(x, y);
+        raw = limited(raw - taken + (c ? 0 : share * allowed[OFFSET] - allowed[THIN_VEIL]), c);
     }
 }
 

@@ -14,6 +14,9 @@ BLOCK = 16
 # Binary places of the stem's inputs and the head's outputs, and of the features between, which stay within 128.
 _EDGE_BITS, _FEATURE_BITS = 9, 8
 _MOST_WEIGHT_BITS = 13
+_MOST_FEATURES = 256
+# From a 3x3 layer's rows of weights to those for (b + c) / 2, c - b, a - c and d - b, where a to d are rows of input.
+_WINOGRAD = np.array([[1, 1, 1], [0.5, -0.5, 0.5], [1, 0, 0], [0, 0, 1]], np.float32)
 
 
 class Layer(NamedTuple):
@@ -76,6 +79,7 @@ def read_body(cleaner: Cleaner) -> list[Layer]:
             raise ValueError(f"it has a convolution with {convolution.attributes}")
         if side == 3 and inputs == outputs:
             weights[:, :, 1, 1] += np.eye(outputs, dtype=np.float32)
+            weights = _WINOGRAD @ weights
             current = take("Relu", take("Add", current, convolution.output).output).output
         elif side == 2:
             skips.append((current, inputs))
@@ -98,8 +102,8 @@ def read_body(cleaner: Cleaner) -> list[Layer]:
 
 def _quantise(side: int, weights: Array, biases: Array, input_bits: int, output_bits: int) -> Layer:
     outputs = len(weights)
-    if outputs % BLOCK:
-        raise ValueError(f"it has {outputs} features, which is no multiple of {BLOCK}")
+    if outputs % BLOCK or outputs > _MOST_FEATURES:
+        raise ValueError(f"it has {outputs} features, which is no multiple of {BLOCK} up to {_MOST_FEATURES}")
     largest = max(float(np.abs(weights).max()), float(np.abs(biases).max()) / 2**6, 1e-6)
     if not largest < 2**7:
         raise ValueError(f"it has a weight of {largest:g}")

@@ -31,7 +31,7 @@ _LEAST_VARIANCE = 0.3
 # Blocks are pooled widely and then closely: the window's side, and how firmly each estimate holds to the one before.
 # The windows are Gaussian. A box turns an error that alternates from block to block around, and the past then feeds it.
 _POOLS = ((19, 3), (3, 10))
-_STEADY_LIGHT, _MOST_LIGHT = 0.003, 1.4
+_STEADY_LIGHT, _MOST_LIGHT = 0.012, 1.4
 
 
 class FlowFinder:
@@ -56,19 +56,21 @@ class FlowFinder:
 
 
 def change_of_light(shadow: Array, before: Array, flow: Array) -> float:
-    """How many times brighter a frame is than the one before, from the shadows of both.
+    """How many times brighter a frame is than the one before, from the shadows of both, or 1 if it is no brighter.
 
-    Exposure scales the contrast with the level. A gust of silt raises the level alone, and must not count.
+    Else desnow would take a rise for snow. Exposure scales the pattern with the level. A gust of silt
+    raises the level alone, and must not count.
     """
     rows, columns = np.indices(shadow.shape, np.float32)
     places = columns + flow[0] / BLOCK, rows + flow[1] / BLOCK
-    before = cv2.remap(before, *places, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-    (level, contrast), (old_level, old_contrast) = (np.ravel(cv2.meanStdDev(each)) for each in (shadow, before))
-    rise = (max(level, 0) + 0.5) / (max(old_level, 0) + 0.5) - 1
-    if abs(rise) < _STEADY_LIGHT:
+    before = cv2.remap(before, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    level, old_level = (max(cv2.mean(each)[0], 0) + 0.5 for each in (shadow, before))
+    rise = level / old_level - 1
+    if rise < _STEADY_LIGHT:
         return 1.0
-    agreement = ((contrast + 0.05) / (old_contrast + 0.05) - 1) / rise
-    return float(np.clip(1 + rise * np.clip(3 * agreement - 1, 0, 1), 1 / _MOST_LIGHT, _MOST_LIGHT))
+    pattern, old = cv2.blur(shadow, (3, 3)) - cv2.mean(shadow)[0], cv2.blur(before, (3, 3)) - cv2.mean(before)[0]
+    agreement = (float((old * pattern).mean()) / (float(old.var()) + 0.01) - 1) / rise
+    return min(1 + rise * min(max(3 * agreement - 1, 0), 1), _MOST_LIGHT)
 
 
 def _view(shadow: Array) -> Array:

@@ -49,7 +49,8 @@ class _Job(ctypes.Structure):
         *((name, c_float) for name in ("desnow", "light")),
         *((name, _Layer) for name in ("stem", "head")),
         *((name, _Features) for name in ("body_in", "body_out")),
-        *((name, c_void_p) for name in ("now", "past", "spare", "mixed", "peaks", "variance", "veil", "steering")),
+        *((name, c_void_p) for name in ("now", "past", "spare", "mixed", "peaks", "ridges")),
+        *((name, c_void_p) for name in ("variance", "veil", "steering")),
         *((name, c_void_p) for name in ("overview", "bases", "flow", "offsets", "moments")),
         *((name, c_void_p) for name in ("noise", "allowed", "removal", "removed")),
     )
@@ -117,6 +118,7 @@ class FusedCleaning:
             "flow": _zeros((2, *blocks), np.float32),
             "offsets": _zeros((MOST_GUESSES, 2, *blocks), np.int32),
             "moments": _zeros((MOST_GUESSES, MOMENTS, *blocks), np.float32),
+            "ridges": _zeros((height // 2, width // 2), np.int16),
             "noise": _zeros(blocks, np.float32),
             "allowed": _zeros((len(Allowance._fields), *blocks), np.float32),
             "removal": _zeros((height // 4, len(Removal._fields), width // 4), np.float32),

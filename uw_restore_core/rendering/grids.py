@@ -72,6 +72,12 @@ def log(grid: Grid) -> Grid:
     return np.log(grid)
 
 
+@singledispatch
+def fixed(grid: Grid) -> Grid:
+    """The same. Training learns nothing through it."""
+    return grid
+
+
 def shifted(with_margin: Grid, margin: int, down: int, right: int) -> Grid:
     """From a padded grid, each sample's neighbour."""
     height, width = with_margin.shape[-2:]

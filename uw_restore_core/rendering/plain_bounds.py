@@ -7,32 +7,36 @@ that the past drew into a tear.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from uw_restore_core.rendering.grids import Grid, dilated, padded, pooled, shifted, softened, spread, stretched
+from uw_restore_core.rendering.grids import Grid, dilated, fixed, padded, pooled, shifted, softened, spread, stretched
 from uw_restore_core.rendering.plain_filters import limited
 
-# For each of 16 directions, two steps down and right, at half size, at which a long thing would still be bright.
-_REACH = 7
-_RAYS = [
-    [
-        (round(radius * math.sin(turn * math.pi / 8)), round(radius * math.cos(turn * math.pi / 8)))
-        for radius in (3, _REACH)
-    ]
-    for turn in range(16)
-]
+
+def _steps(turn: float, radii: Sequence[int]) -> list[tuple[int, int]]:
+    return [(round(radius * math.sin(turn * math.tau)), round(radius * math.cos(turn * math.tau))) for radius in radii]
+
+
+# Steps down and right, at half size: to where a long thing would still be bright, and along each way that a line runs.
+_RAY_REACH, _LINE_REACH = 7, 12
+_RAYS = [_steps(ray / 16, (3, _RAY_REACH)) for ray in range(16)]
+_LINES = [_steps(line / 64, range(-_LINE_REACH, _LINE_REACH + 1, 3)) for line in range(32)]
 
 # The share of white noise's variance that softening leaves. A line or an edge keeps far more of its own.
 _SOFT_NOISE = 0.375**2
-# Of the removed part's energy to the noise's: where it starts to go back, and where all of it has.
-_COARSE, _FINE, _COLOUR = (1.25, 1.9), (1.5, 2.2), (1.5, 2.5)
+# Of the removed part's energy to the noise's: where it starts to go back, and where all of it has. The soft part goes
+# back first, since it holds most of a line and little of the noise. A blob shows most in its level.
+_SOFT, _GRAIN, _FINE, _COLOUR = (1.3, 2.0), (1.4, 2.8), (1.5, 2.2), (1.5, 2.5)
+_BLOB = 3
 # In deviations of the noise: how far a flake must stand out, the thickest veil, and the most bias that is undone.
-_FAINTEST_FLAKE, _THICKEST_VEIL, _BIAS = 0.5, 2.5, 0.25
+_FAINTEST_FLAKE, _THICKEST_VEIL, _BIAS = 0.5, 3, 0.25
 _VEIL_PER_FLAKE = 10
 # Where the flakes' energy passes this share of the noise's, the fainter ones between them are too many to tell apart.
-_CLOUD, _MOTTLE_PER_FLAKE, _MOST_MOTTLE = 0.05, 12, 2
+_CLOUD, _MOTTLE_PER_FLAKE = 0.05, 12
 _COLOUR_OF_FLAKES = 1 / 16
+# In the usual size of what was removed nearby: the most that one place counts, and the mean that makes a line.
+_HIGHEST_RIDGE, _LINE, _SMALLEST_USUAL = 2, (1.05, 1.35), 0.25
 _TINY = 1e-6
 
 
@@ -49,7 +53,7 @@ class Removal(NamedTuple):
 
 
 class Allowance(NamedTuple):
-    """For each block of 16x16 pixels. All but the first two are squares of levels."""
+    """For each block of 16x16 pixels. The first two are levels, and the rest their squares."""
 
     offset: Grid
     """The even part of what was removed. It is not weighed, and all of it but the veil goes back."""
@@ -57,6 +61,7 @@ class Allowance(NamedTuple):
     noise: Grid
     colour_noise: Grid
     mottle: Grid
+    """What thick snow adds between its flakes."""
 
 
 def weighed(now: Sequence[Grid], picture: Sequence[Grid], noise: Grid, desnow: Grid | float) -> Removal:
@@ -72,9 +77,10 @@ def weighed(now: Sequence[Grid], picture: Sequence[Grid], noise: Grid, desnow: G
 def allowance(level: Grid, flakes: Grid, noise: Grid, colour_noise: Grid) -> Allowance:
     """From each block's means of two parts of the removal, and its deviations of noise."""
     level, flakes, variance = softened(level), softened(flakes), noise**2
-    thickest = (_VEIL_PER_FLAKE * flakes.clip(min=0) ** 0.5).clip(max=_THICKEST_VEIL * noise)
+    clutter = variance.clip(min=flakes)
+    thickest = (_VEIL_PER_FLAKE * flakes.clip(min=0) ** 0.5).clip(max=_THICKEST_VEIL * clutter**0.5)
     offset = level.clip(-_BIAS * noise, thickest + _BIAS * noise)
-    mottle = (_MOTTLE_PER_FLAKE * (flakes - _CLOUD * variance)).clip(min=0).clip(max=_MOST_MOTTLE * variance)
+    mottle = (_MOTTLE_PER_FLAKE * (flakes - _CLOUD * variance)).clip(min=0).clip(max=clutter)
     return Allowance(offset, offset.clip(min=0).clip(max=thickest), variance, colour_noise**2, mottle)
 
 
@@ -83,11 +89,14 @@ def bounded(now: Sequence[Grid], picture: Sequence[Grid], removal: Removal, allo
     offset, veil, noise, colour_noise, mottle = (stretched(each, 4) for each in allowed)
     even = offset * (2 * level - offset)
     coarse, fine = coarse - even, fine - even
-    as_noise = _falling(coarse / (_SOFT_NOISE * noise), *_COARSE).clip(max=_falling(fine / noise, *_FINE))
-    as_snow = ((flakes + mottle) / (_SOFT_NOISE * fine).clip(min=coarse).clip(min=_TINY)).clip(_TINY, 1) ** 0.5
-    share = as_noise.clip(min=as_snow)
-    colour_share = spread(_falling(colour / (colour_noise + _COLOUR_OF_FLAKES * (flakes + mottle)), *_COLOUR), 2)
-    luma = now[0] + spread(share, 4) * (picture[0] - now[0]) + spread(share * offset - veil, 4)
+    removed, snow, soft_noise = now[0] - picture[0], flakes + mottle, _SOFT_NOISE * noise
+    as_snow = (snow / (_SOFT_NOISE * fine).clip(min=coarse).clip(min=_TINY)).clip(_TINY, 1) ** 0.5
+    as_snow = as_snow * _falling(_along_lines(pooled(fixed(removed), 2)), *_LINE)
+    share = _falling((coarse + _BLOB * (level - offset) ** 2) / soft_noise, *_SOFT).clip(min=as_snow)
+    grain_share = _falling(coarse / soft_noise, *_GRAIN).clip(max=_falling(fine / noise, *_FINE)).clip(min=as_snow)
+    colour_share = spread(_falling(colour / (colour_noise + _COLOUR_OF_FLAKES * snow), *_COLOUR), 2)
+    taken = spread(grain_share, 4) * removed + spread(share - grain_share, 4) * softened(removed)
+    luma = now[0] - taken + spread(share * offset - veil, 4)
     chroma = (raw + colour_share * (clean - raw) for raw, clean in zip(now[1:], picture[1:], strict=True))
     return limited([luma, *chroma])
 
@@ -95,9 +104,22 @@ def bounded(now: Sequence[Grid], picture: Sequence[Grid], removal: Removal, allo
 def _above_rays(half: Grid) -> Grid:
     """How far each place lies above its brightest ray: nothing on a line, an edge or anything wide."""
     peaks = dilated(half)
-    around = padded(peaks, _REACH)
-    rays = (shifted(around, _REACH, *near).clip(max=shifted(around, _REACH, *far)) for near, far in _RAYS)
-    return peaks - functools.reduce(lambda best, ray: best.clip(min=ray), rays)
+    around = padded(peaks, _RAY_REACH)
+    ends = ([shifted(around, _RAY_REACH, *step) for step in ray] for ray in _RAYS)
+    return peaks - _greatest(near.clip(max=far) for near, far in ends)
+
+
+def _along_lines(half: Grid) -> Grid:
+    """For each cell, how plainly a bright straight line runs through it. Flakes, however bright, are too short."""
+    ridges = half - spread(pooled(half, 4), 4)
+    ridges = ridges / spread(pooled(abs(ridges), 8) + _SMALLEST_USUAL, 8)
+    around = padded(ridges.clip(-_HIGHEST_RIDGE, _HIGHEST_RIDGE), _LINE_REACH)
+    best = _greatest(sum(shifted(around, _LINE_REACH, *step) for step in line) for line in _LINES) / len(_LINES[0])
+    return _greatest(best[..., y::2, x::2] for y in range(2) for x in range(2))
+
+
+def _greatest(grids: Iterable[Grid]) -> Grid:
+    return functools.reduce(lambda best, other: best.clip(min=other), grids)
 
 
 def _falling(ratio: Grid, start: float, end: float) -> Grid:

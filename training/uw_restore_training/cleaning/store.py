@@ -26,7 +26,7 @@ from uw_restore_training.tensor_file import load_tensors, save_tensors
 LEVEL = 64
 """Of the stored planes."""
 # Raise it with any change to the synthesis or the conditions, so that clips made before are not used.
-_REVISION = 3
+_REVISION = 4
 _CLIPS_WORTH_A_PROCESS = 40
 
 

@@ -10,6 +10,7 @@ from uw_restore_core.rendering import grids
 
 grids.sigmoid.register(Tensor, torch.sigmoid)
 grids.log.register(Tensor, torch.log)
+grids.fixed.register(Tensor, Tensor.detach)
 
 
 @grids.pooled.register

@@ -6,7 +6,7 @@
 #include "kernels.h"
 #include "team.h"
 
-enum { BAND_CELLS = 2048 };
+enum { BAND_CELLS = 2048, MOST_CHANNELS = 256, PART = 48 /* Cells: a multiple of every AT_ONCE. */ };
 
 /* A side of 0 enlarges `in` by two and adds it to `out`. */
 struct Step {
@@ -40,13 +40,37 @@ APART void add_enlarged(const Features *in, const Features *out, int row) {
     }
 }
 
+/* A 3x3 layer's rows `row` and `row + 1`. */
+APART void run_two_rows(const Step *step, int row) {
+    const int channels = step->in.channels, columns = step->out.columns, pitch = (PART + 2) * channels;
+    _Alignas(64) int16_t mixes[4 * (PART + 2) * MOST_CHANNELS], unwanted[PART * MOST_CHANNELS];
+    for (int left = 0; left < columns; left += PART) {
+        const int cells = clamp(columns - left, 0, PART), whole_cells = (cells + AT_ONCE - 1) / AT_ONCE * AT_ONCE;
+        const int16_t *in = cell_at(&step->in, left - 1, row - 1);
+        const ptrdiff_t stride = step->in.row_stride;
+        for (int x = 0; x < (whole_cells + 2) * channels; x += LANES) {
+            const Shorts a = AT(in + x), b = AT(in + stride + x), c = AT(in + 2 * stride + x);
+            AT(mixes + x) = halfway(b, c), AT(mixes + pitch + x) = plus(c, -b);
+            AT(mixes + 2 * pitch + x) = plus(a, -c), AT(mixes + 3 * pitch + x) = plus(AT(in + 3 * stride + x), -b);
+        }
+        int16_t *upper = cell_at(&step->out, left, row);
+        int16_t *lower = row + 1 < step->out.rows ? cell_at(&step->out, left, row + 1) : unwanted;
+        /* With the usual widths as constants, the cells' addresses need no registers. */
+        if (channels == 16) convolve_two(upper, lower, mixes, pitch, &step->layer, 16, cells);
+        else if (channels == 32) convolve_two(upper, lower, mixes, pitch, &step->layer, 32, cells);
+        else convolve_two(upper, lower, mixes, pitch, &step->layer, channels, cells);
+    }
+}
+
 INLINE void run_row(const Step *step, int row) {
-    const int side = step->side, channels = step->in.channels, scale = side == 2 ? 2 : 1, reach = side == 3;
+    const int side = step->side, channels = step->in.channels;
     if (!side) return add_enlarged(&step->in, &step->out, row);
-    Inputs runs[3];
-    for (int i = 0; i < side; i++)
-        runs[i] = (Inputs){cell_at(&step->in, -reach, scale * row - reach + i), side * channels / 2, scale * channels};
-    convolve(cell_at(&step->out, 0, row), runs, side, &step->layer, step->out.columns, side == 1 ? -INT16_MAX : 0);
+    Inputs runs[2];
+    for (int i = 0; side < 3 && i < side; i++)
+        runs[i] = (Inputs){cell_at(&step->in, 0, side * row + i), side * channels / 2, side * channels};
+    if (side < 3)
+        convolve(cell_at(&step->out, 0, row), runs, side, &step->layer, step->out.columns, side == 1 ? -INT16_MAX : 0);
+    else if (row % 2 == 0) run_two_rows(step, row);
     memset(cell_at(&step->out, step->out.columns, row), 0, 2 * step->out.channels);
 }
 
@@ -55,7 +79,7 @@ static void run_bands(const void *given, atomic_int *next_band) {
     Body *body = (Body *)given;
     int band = atomic_fetch_add(next_band, 1), first_band = 0;
     for (const Step *step = body->steps; step < body->steps + body->step_count; step++) {
-        const int rows = BAND_CELLS * BLOCK / (step->out.columns * step->out.channels) + 1;
+        const int rows = BAND_CELLS * BLOCK / (step->out.columns * step->out.channels) / 2 * 2 + 2;
         const int bands = (step->out.rows + rows - 1) / rows;
         for (; band < first_band + bands; band = atomic_fetch_add(next_band, 1)) {
             /* On a busy machine the thread that is waited for has lost its core. Sleeping offers it this one. */

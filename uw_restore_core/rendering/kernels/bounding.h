@@ -4,7 +4,7 @@
 
 enum { MEAN, COARSE, FINE, TINT, FLAKES, WEIGHTS }; /* The maps of a Removal. */
 enum { OFFSET, THIN_VEIL, NOISE, COLOUR_NOISE, MOTTLE, ALLOWANCES }; /* Of an Allowance. */
-enum { SPAN = 1024 /* Columns at a time. */, RAY_REACH = 7 };
+enum { SPAN = 1024 /* Columns at a time. */, RAY_REACH = 7, LINE_REACH = 12, RIDGE = 1024 /* Its unit. */ };
 
 INLINE int16_t *peaks_at(const Cleaning *job, int y) {
     return job->peaks + (size_t)clamp(y, 0, job->height / 2 - 1) * (job->width / 2 + 2 * LANES) + LANES;
@@ -13,8 +13,6 @@ INLINE int16_t *peaks_at(const Cleaning *job, int y) {
 INLINE float *removal_at(const Cleaning *job, int map, int row) {
     return job->removal + ((size_t)clamp(row, 0, job->height / 4 - 1) * WEIGHTS + map) * (job->width / 4);
 }
-
-INLINE Shorts halfway(Shorts a, Shorts b) { return (a >> 1) + ((b + 1) >> 1); }
 
 /* The frame at half size, dilated. Each row has its ends repeated. */
 static void find_peaks(Cleaning *job, int top) {
@@ -97,9 +95,10 @@ INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
         memset(fines[(i + 1) % 2], 0, sizeof(fines[0]));
         for (int y = 4 * i; y < 4 * i + 4; y++) {
             const int16_t *above = across[y % 3], *own = across[(y + 1) % 3], *below = across[(y + 2) % 3];
+            int16_t *softs = job->spare + row_start(job, 0, top + y) + left;
             soften_row(across[(y + 2) % 3], fines[(y + 1) / 4 % 2], job, top + y + 1, left, count);
             for (int x = 0; x < count; x += LANES) {
-                const Shorts soft = halfway(AT(own + x), halfway(AT(above + x), AT(below + x)));
+                const Shorts soft = AT(softs + x) = halfway(AT(own + x), halfway(AT(above + x), AT(below + x)));
                 PAIRS(coarse + x / 2) += pair_squares(soft);
                 AT(sums + x) += (soft + (int16_t)(y % 4)) >> 2;
             }
@@ -132,13 +131,113 @@ INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
         }
 }
 
+/* What was removed, at half size, above its surroundings, and in its own usual size there. */
+INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
+    const int width = job->width;
+    _Alignas(64) int16_t ridges[8][SPAN / 2], sizes[SPAN / 2];
+    _Alignas(64) float scales[SPAN / 2];
+    for (int y = 0; y < 8; y++) {
+        const size_t start = row_start(job, 0, top + 2 * y) + left;
+        for (int x = 0; x < count; x += 2 * LANES) {
+            Shorts columns[2];
+            UNROLLED for (int i = 0; i < 2; i++) {
+                const int16_t *raw = job->now + start + x + i * LANES, *clean = job->past + start + x + i * LANES;
+                columns[i] = (halfway(AT(raw) - AT(clean), AT(raw + width) - AT(clean + width)) + (int16_t)i) >> 1;
+            }
+            AT(ridges[y] + x / 2) = pair_sums(columns[0], columns[1]);
+        }
+    }
+    for (int x = 0; x < count / 2; x += LANES) {
+        Shorts size = {0}, around[4];
+        UNROLLED for (int first = 0; first < 8; first += 4) {
+            Shorts sum = {0};
+            UNROLLED for (int y = first; y < first + 4; y++) sum += times(AT(ridges[y] + x), all(8192));
+            sum = pair_sums(times(sum, all(8192)), all(0));
+            spread((int16_t *)around, pair_sums(sum, sum), 4);
+            UNROLLED for (int y = first; y < first + 4; y++)
+                size += times(magnitude(AT(ridges[y] + x) = plus(AT(ridges[y] + x), -around[0])), all(4096));
+        }
+        AT(sizes + x) = size;
+    }
+    for (int x = 0; x < count / 2; x += 8) {
+        int32_t sum = 0;
+        for (int i = 0; i < 8; i++) sum += sizes[x + i];
+        for (int i = 0; i < 8; i++) scales[x + i] = RIDGE / (sum / 8.0f + 0.25f * LEVEL);
+    }
+    for (int y = 0; y < 8; y++) {
+        int16_t *restrict out = job->ridges + (size_t)(top / 2 + y) * (width / 2) + left / 2;
+        for (int x = 0; x < count / 2; x++) out[x] = (int)between(ridges[y][x] * scales[x], -2 * RIDGE, 2 * RIDGE);
+    }
+}
+
 static void weigh_removal(Cleaning *job, int top) {
-    for (int left = 0; left < job->width; left += SPAN) weigh_span(job, top, left, clamp(job->width - left, 0, SPAN));
+    for (int left = 0; left < job->width; left += SPAN) {
+        weigh_span(job, top, left, clamp(job->width - left, 0, SPAN));
+        if (job->desnow > 0) find_ridges(job, top, left, clamp(job->width - left, 0, SPAN));
+    }
 }
 
 /* ---- Putting back ---- */
 
-enum { SPAN_CELLS = SPAN / 4 };
+enum { SPAN_CELLS = SPAN / 4, RIDGE_PITCH = SPAN / 2 + 4 * LINE_REACH };
+
+INLINE float falling(float ratio, float start, float end) { return between((end - ratio) * (1 / (end - start)), 0, 1); }
+
+/* The ridges of a band, and all round it. The edge is repeated. */
+typedef struct { _Alignas(64) int16_t rows[BAND_PIXELS / 2 + 2 * LINE_REACH][RIDGE_PITCH]; } Ridges;
+
+INLINE void gather_ridges(Ridges *ridges, const Cleaning *job, int top, int left, int count) {
+    const int width = job->width / 2, margin = 16;
+    for (int y = 0; y < BAND_PIXELS / 2 + 2 * LINE_REACH; y++) {
+        const int16_t *in = job->ridges + (size_t)clamp(top + y - LINE_REACH, 0, job->height / 2 - 1) * width + left;
+        int16_t *out = ridges->rows[y] + margin;
+        for (int x = 0; x < count; x += LANES) AT(out + x) = AT(in + x);
+        for (int x = 0; x < margin; x += LANES) {
+            AT(out - margin + x) = left ? AT(in - margin + x) : all(in[0]);
+            AT(out + count + x) = left + count < width ? AT(in + count + x) : all(in[count - 1]);
+        }
+    }
+}
+
+/* The greatest sum of nine ridges along a line. Half of the lines are the others, turned by a right angle. */
+APART Shorts along_lines(const int16_t *at) {
+    static const int8_t lines[16][4][2] = {
+        {{0, 3}, {0, 6}, {0, 9}, {0, 12}}, {{0, 3}, {1, 6}, {1, 9}, {1, 12}},
+        {{1, 3}, {1, 6}, {2, 9}, {2, 12}}, {{1, 3}, {2, 6}, {3, 9}, {3, 11}},
+        {{1, 3}, {2, 6}, {3, 8}, {5, 11}}, {{1, 3}, {3, 5}, {4, 8}, {6, 11}},
+        {{2, 2}, {3, 5}, {5, 7}, {7, 10}}, {{2, 2}, {4, 5}, {6, 7}, {8, 9}},
+        {{2, 2}, {4, 4}, {6, 6}, {8, 8}}, {{2, 2}, {5, 4}, {7, 6}, {9, 8}},
+        {{2, 2}, {5, 3}, {7, 5}, {10, 7}}, {{3, 1}, {5, 3}, {8, 4}, {11, 6}},
+        {{3, 1}, {6, 2}, {8, 3}, {11, 5}}, {{3, 1}, {6, 2}, {9, 3}, {11, 3}},
+        {{3, 1}, {6, 1}, {9, 2}, {12, 2}}, {{3, 0}, {6, 1}, {9, 1}, {12, 1}},
+    };
+    Shorts best = all(INT16_MIN);
+    UNROLLED for (int turned = 0; turned < 2; turned++)
+        UNROLLED for (int line = 0; line < 16; line++) {
+            Shorts sum = {0};
+            UNROLLED for (int i = 0; i < 4; i++) {
+                const int a = lines[line][i][0], b = lines[line][i][1];
+                const int step = turned ? b * RIDGE_PITCH - a : a * RIDGE_PITCH + b;
+                sum += AT(at + step) + AT(at - step);
+            }
+            best = most(best, sum);
+        }
+    return best + AT(at);
+}
+
+/* Takes what counts as snow away from the cells of one row that lie on a line. */
+INLINE void spare_lines(int16_t *as_snow, const int16_t *as_noise, const int16_t *ridges, int cells) {
+    for (int x = 0; x < cells; x += LANES / 2) {
+        int matters = 0;
+        for (int i = x; i < x + LANES / 2; i++) matters |= as_snow[i] > as_noise[i] + 64;
+        if (!matters) continue;
+        const Shorts sums = most(along_lines(ridges + 2 * x), along_lines(ridges + 2 * x + RIDGE_PITCH));
+        for (int i = 0; i < LANES / 2; i++) {
+            const float sum = sums[2 * i] > sums[2 * i + 1] ? sums[2 * i] : sums[2 * i + 1];
+            as_snow[x + i] *= falling(sum * (1.0f / (9 * RIDGE)), 1.05f, 1.35f);
+        }
+    }
+}
 
 INLINE void soften_cells(float *restrict out, const Cleaning *job, int map, int row, int left, int cells) {
     const float *above = removal_at(job, map, row - 1) + left, *own = removal_at(job, map, row) + left;
@@ -165,8 +264,6 @@ INLINE void stretch_blocks(float *restrict out, const Cleaning *job, int map, in
     }
 }
 
-INLINE float falling(float ratio, float start, float end) { return between((end - ratio) * (1 / (end - start)), 0, 1); }
-
 /* To a thousandth. sqrtf() would set errno, which keeps a loop from being vectorised. */
 INLINE float root(float square) {
     union { float number; int32_t bits; } inverse = {square};
@@ -179,38 +276,53 @@ INLINE void bound_span(Cleaning *job, int top, int left, int cells) {
     float blocks[3][ALLOWANCES][SPAN_CELLS], removal[WEIGHTS][SPAN_CELLS];
     for (int i = 0; i < 3 * ALLOWANCES; i++)
         stretch_blocks(blocks[i % 3][i / 3], job, i / 3, top / BAND_PIXELS + i % 3 - 1, left, cells);
+    Ridges ridges;
+    if (job->desnow > 0) gather_ridges(&ridges, job, top / 2, 2 * left, 2 * cells);
     for (int i = 0, row = top / 4; i < 4; i++, row++) {
-        _Alignas(64) int16_t shares[3][SPAN_CELLS], wide[3][SPAN];
+        enum { SOFT, GRAIN, TINTED, EVEN, VEILED, SNOW, AS_NOISE, SHARES };
+        _Alignas(64) int16_t shares[SHARES][SPAN_CELLS], wide[4][SPAN];
         const float far = i % 3 ? 0.125f : 0.375f, soft_noise = 0.375f * 0.375f;
         for (int map = 0; map < WEIGHTS; map++) soften_cells(removal[map], job, map, row, left, cells);
         for (int x = 0; x < cells; x++) {
             float allowed[ALLOWANCES];
             UNROLLED for (int map = 0; map < ALLOWANCES; map++)
                 allowed[map] = blocks[1][map][x] + far * (blocks[i / 2 * 2][map][x] - blocks[1][map][x]);
-            const float even = allowed[OFFSET] * (2 * removal[MEAN][x] - allowed[OFFSET]), per_noise = 1 / allowed[NOISE];
+            const float offset = allowed[OFFSET], blob = removal[MEAN][x] - offset, even = offset * (2 * blob + offset);
             const float coarse = removal[COARSE][x] - even, fine = removal[FINE][x] - even;
-            const float snow = removal[FLAKES][x] + allowed[MOTTLE];
-            const float as_noise = lesser(falling(coarse * per_noise * (1 / soft_noise), 1.25f, 1.9f),
-                                          falling(fine * per_noise, 1.5f, 2.2f));
-            const float as_snow = root(between(snow / greater(greater(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
-            const float share = lesser(greater(as_noise, as_snow), 1);
-            shares[0][x] = (int)(32767 * share);
-            shares[1][x] = to_fixed(between(share * allowed[OFFSET] - allowed[THIN_VEIL], -200, 200) * LEVEL);
-            shares[2][x] = (int)(32767 * falling(removal[TINT][x] / (allowed[COLOUR_NOISE] + snow / 16), 1.5f, 2.5f));
+            const float snow = removal[FLAKES][x] + allowed[MOTTLE], per_noise = 1 / (soft_noise * allowed[NOISE]);
+            const float soft = falling((coarse + 3 * blob * blob) * per_noise, 1.3f, 2);
+            const float grain =
+                lesser(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine * per_noise * soft_noise, 1.5f, 2.2f));
+            const float energy = greater(greater(soft_noise * fine, coarse), 1e-6f);
+            shares[SOFT][x] = (int)(32767 * soft), shares[GRAIN][x] = (int)(32767 * grain);
+            shares[AS_NOISE][x] = (int)(32767 * lesser(soft, grain));
+            shares[SNOW][x] = (int)(32767 * lesser(root(between(snow / energy, 1e-6f, 1)), 1));
+            shares[TINTED][x] =
+                (int)(32767 * falling(removal[TINT][x] / (allowed[COLOUR_NOISE] + snow / 16), 1.5f, 2.5f));
+            shares[EVEN][x] = to_fixed(offset * LEVEL), shares[VEILED][x] = to_fixed(allowed[THIN_VEIL] * LEVEL);
         }
-        for (int x = 0; x < cells; x += LANES)
-            UNROLLED for (int map = 0, side = 4; map < 3; side = ++map < 2 ? 4 : 2)
-                spread(wide[map] + side * x, AT(shares[map] + x), side);
+        if (job->desnow > 0) spare_lines(shares[SNOW], shares[AS_NOISE], ridges.rows[LINE_REACH + 2 * i] + 16, cells);
+        for (int x = 0; x < cells; x += LANES) {
+            const Shorts soft = most(AT(shares[SOFT] + x), AT(shares[SNOW] + x));
+            const Shorts grain = most(AT(shares[GRAIN] + x), AT(shares[SNOW] + x));
+            spread(wide[SOFT] + 4 * x, grain - soft, 4), spread(wide[GRAIN] + 4 * x, grain, 4);
+            spread(wide[TINTED] + 2 * x, AT(shares[TINTED] + x), 2);
+            spread(wide[EVEN] + 4 * x, times(soft, AT(shares[EVEN] + x)) - AT(shares[VEILED] + x), 4);
+        }
         UNROLLED for (int part = 0; part < 8; part++) {
             const int plane = part < 4 ? 0 : part / 2 - 1, side = plane ? 2 : 4;
             const size_t start = row_start(job, plane, side * row + part % side) + side * left;
             const int ahead = side * plane_width(job, plane);
             int16_t *raw = job->now + start;
-            const int16_t *clean = job->past + start;
+            const int16_t *clean = job->past + start, *soft = job->spare + start;
             for (int x = 0; x < side * cells; x += LANES) {
                 __builtin_prefetch(raw + ahead + x), __builtin_prefetch(clean + ahead + x);
-                const Shorts shown = towards(AT(raw + x), AT(clean + x), AT(wide[plane ? 2 : 0] + x));
-                AT(raw + x) = plane ? shown : within_limits(plus(shown, AT(wide[1] + x)), 0);
+                Shorts shown = towards(AT(raw + x), AT(clean + x), AT(wide[plane ? TINTED : GRAIN] + x));
+                if (!plane) {
+                    __builtin_prefetch(soft + ahead + x);
+                    shown = plus(plus(shown, times(AT(soft + x), AT(wide[SOFT] + x))), AT(wide[EVEN] + x));
+                }
+                AT(raw + x) = plane ? shown : within_limits(shown, 0);
             }
         }
     }

@@ -24,10 +24,11 @@ struct Cleaning {
     float desnow, light;
     Layer stem, head;
     Features body_in, body_out;
-    /* Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. The
-     * bounded result replaces the frame in `now`. */
+    /* Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. `spare`
+     * then holds the soft part of what was removed, and the bounded result replaces the frame in `now`. */
     int16_t *now, *past, *spare, *mixed;
     int16_t *peaks; /* At half size, with a spare vector on each side. */
+    int16_t *ridges; /* At half size. */
     int16_t *variance, *veil; /* Maps of cells. */
     int16_t *steering; /* Such a map for each stage, with a vector of each of its outputs in turn. */
     float *overview;

@@ -17,7 +17,8 @@ typedef struct {
     int pairs, stride;
 } Inputs;
 
-/* Each processor's sums and weights for one block, and how many cells' sums fit in its registers. */
+/* Each processor's sums and weights for one block, and how many cells' sums fit in its registers.
+ * reflected(a, b) is 2b - a. */
 #if VECTOR_BITS == 128
 typedef int32x4x4_t Sums;
 typedef struct { int16x8x2_t low, high; } Weights;
@@ -42,6 +43,10 @@ INLINE void finish_sums(int16_t *out, Sums sums, int shift, int16_t lowest) {
     UNROLLED for (int i = 0; i < 4; i++)
         vst1_s16(out + 4 * i, vmax_s16(vqmovn_s32(vshlq_s32(sums.val[i], vdupq_n_s32(-shift))), vdup_n_s16(lowest)));
 }
+INLINE Sums reflected(Sums a, Sums b) {
+    UNROLLED for (int i = 0; i < 4; i++) a.val[i] = vaddq_s32(b.val[i], vsubq_s32(b.val[i], a.val[i]));
+    return a;
+}
 enum { AT_ONCE = 4 };
 #elif VECTOR_BITS == 0
 typedef struct { uint32_t of[BLOCK]; } Sums; /* Unsigned, so that they wrap as the vector instructions do. */
@@ -59,6 +64,10 @@ INLINE Sums add_pair(Sums sums, Weights block, const int16_t *pair) {
 }
 INLINE void finish_sums(int16_t *out, Sums sums, int shift, int16_t lowest) {
     for (int i = 0; i < BLOCK; i++) out[i] = clamp((int32_t)sums.of[i] >> shift, lowest, INT16_MAX);
+}
+INLINE Sums reflected(Sums a, Sums b) {
+    for (int i = 0; i < BLOCK; i++) a.of[i] = 2 * b.of[i] - a.of[i];
+    return a;
 }
 enum { AT_ONCE = 1 };
 #elif VECTOR_BITS == 256
@@ -82,6 +91,10 @@ INLINE void finish_sums(int16_t *out, Sums sums, int shift, int16_t lowest) {
     packed = _mm256_max_epi16(_mm256_permute4x64_epi64(packed, 0xd8), _mm256_set1_epi16(lowest));
     _mm256_storeu_si256((__m256i *)out, packed);
 }
+INLINE Sums reflected(Sums a, Sums b) {
+    return (Sums){_mm256_add_epi32(b.low, _mm256_sub_epi32(b.low, a.low)),
+                  _mm256_add_epi32(b.high, _mm256_sub_epi32(b.high, a.high))};
+}
 enum { AT_ONCE = 6 };
 #else
 typedef __m512i Sums, Weights;
@@ -95,8 +108,21 @@ INLINE void finish_sums(int16_t *out, __m512i sums, int shift, int16_t lowest) {
     const __m256i packed = _mm512_cvtsepi32_epi16(_mm512_srav_epi32(sums, _mm512_set1_epi32(shift)));
     _mm256_storeu_si256((__m256i *)out, _mm256_max_epi16(packed, _mm256_set1_epi16(lowest)));
 }
+INLINE __m512i reflected(__m512i a, __m512i b) { return _mm512_add_epi32(b, _mm512_sub_epi32(b, a)); }
 enum { AT_ONCE = 8 };
 #endif
+
+/* Returns the weights that follow. */
+INLINE const int16_t *add_run(Sums sums[AT_ONCE], const int16_t *weights, const int16_t *in, int pairs,
+                              ptrdiff_t stride) {
+    const int16_t *end = in + 2 * pairs;
+    do {
+        const Weights block = load_weights(weights);
+        UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = add_pair(sums[i], block, in + i * stride);
+        weights += 2 * BLOCK, in += 2;
+    } while (in < end);
+    return weights;
+}
 
 /* Results saturate, and none is less than `lowest`: 0 makes a ReLU. Up to 7 cells past the last are done too. */
 APART void convolve(int16_t *out, const Inputs *runs, int run_count, const Layer *layer, int cells, int16_t lowest) {
@@ -106,18 +132,35 @@ APART void convolve(int16_t *out, const Inputs *runs, int run_count, const Layer
         for (int first = 0; first < outputs; first += BLOCK) {
             Sums sums[AT_ONCE];
             UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = start_sums(layer->biases + first);
-            for (const Inputs *run = runs; run < runs + run_count; run++) {
-                const ptrdiff_t stride = run->stride;
-                const int16_t *in = run->start + cell * stride, *end = in + 2 * run->pairs;
-                do {
-                    const Weights block = load_weights(weights);
-                    UNROLLED for (int i = 0; i < AT_ONCE; i++)
-                        sums[i] = add_pair(sums[i], block, in + i * stride);
-                    weights += 2 * BLOCK, in += 2;
-                } while (in < end);
-            }
+            for (const Inputs *run = runs; run < runs + run_count; run++)
+                weights = add_run(sums, weights, run->start + cell * run->stride, run->pairs, run->stride);
             UNROLLED for (int i = 0; i < AT_ONCE; i++)
                 finish_sums(out + (cell + i) * outputs + first, sums[i], shift, lowest);
+        }
+    }
+}
+
+/* Two rows of a 3x3 convolution and its ReLU, by Winograd's F(2, 3) down the columns, in two thirds of the products.
+ * `mixes` are the four mixes of the input rows that fixed_layers.py gives, one after another. */
+INLINE void convolve_two(int16_t *upper, int16_t *lower, const int16_t *mixes, ptrdiff_t pitch, const Layer *layer,
+                         int channels, int cells) {
+    const int shift = layer->shift, pairs = 3 * channels / 2;
+    for (ptrdiff_t at = 0; at < cells * channels; at += AT_ONCE * channels) {
+        const int16_t *weights = layer->weights;
+        for (int first = 0; first < channels; first += BLOCK) {
+            Sums sums[AT_ONCE], shared[AT_ONCE];
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = start_sums(layer->biases + first);
+            weights = add_run(sums, weights, mixes + at, pairs, channels);
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) shared[i] = sums[i];
+            weights = add_run(sums, weights, mixes + pitch + at, pairs, channels);
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) shared[i] = reflected(sums[i], shared[i]);
+            weights = add_run(sums, weights, mixes + 2 * pitch + at, pairs, channels);
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) {
+                finish_sums(upper + at + i * channels + first, sums[i], shift, 0);
+                sums[i] = shared[i];
+            }
+            weights = add_run(sums, weights, mixes + 3 * pitch + at, pairs, channels);
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) finish_sums(lower + at + i * channels + first, sums[i], shift, 0);
         }
     }
 }

@@ -103,6 +103,7 @@ INLINE PairFloats pair_squares(Shorts a) {
 
 INLINE Shorts limited(Shorts a, int16_t low, int16_t high) { return least(most(a, all(low)), all(high)); }
 INLINE Shorts magnitude(Shorts a) { return most(a, -a); }
+INLINE Shorts halfway(Shorts a, Shorts b) { return (a >> 1) + ((b + 1) >> 1); }
 INLINE Shorts towards(Shorts from, Shorts to, Shorts share) { return from + times(to - from, share); }
 
 /* The caller's frame has no room past its last pixel, so `count` says how many are left of the row. */
