@@ -23,6 +23,12 @@ def by_name(job, restorer, log):
         print(os.getpid(), os.getppid(), core_share(), file=file)
     if name == "hungry" or (name == "hungry_once" and is_first):
         raise MemoryError
+    if name == "signalled_twice" and is_first:
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            job.source.with_suffix(".tidied").touch()
     if name == "bug":
         raise ZeroDivisionError
     if name == "fatal" or (name in ("killed_once", "slow_once") and is_first):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 
@@ -55,8 +56,9 @@ def start(long_inputs, name, folder, **options):
     )
 
 
-def is_claim(path):
-    return path.name.startswith(".partial-run-")
+def is_written_to(path):
+    with suppress(FileNotFoundError):  # A database's journal comes and goes.
+        return not path.name.startswith(".partial-run-") and path.is_file() and path.stat().st_size
 
 
 def as_at_a_terminal():
@@ -74,7 +76,7 @@ def as_at_a_terminal():
 )
 def test_a_kill_in_mid_write(long_inputs, tmp_path, name, stop):
     with start(long_inputs, name, tmp_path, preexec_fn=as_at_a_terminal) as process:
-        while not any(path.is_file() and path.stat().st_size and not is_claim(path) for path in tmp_path.rglob("*")):
+        while not any(map(is_written_to, tmp_path.rglob("*"))):
             assert process.poll() is None, process.stdout.read()
             time.sleep(0.01)
         process.send_signal(stop)

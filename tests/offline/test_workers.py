@@ -41,11 +41,12 @@ def test_results_are_the_same_however_many_workers_made_them(cli, fingerprint):
 
 
 def test_a_worker_that_dies_costs_a_retry_and_then_only_its_own_file(restorer, tmp_path, capsys):
-    names = ["fatal", "killed_once", "killed_after", "a", "b"]
+    names = ["fatal", "killed_once", "killed_after", "a", "signalled_twice"]
     assert run_by_name(tmp_path, names, restorer, jobs=2) == 1
     printed = capsys.readouterr()
     assert "4 restored, 1 failed" in printed.out and "fatal.png: Its worker was killed by signal 9" in printed.err
-    assert [len(attempts(tmp_path, name)) for name in names] == [2, 2, 1, 1, 1]
+    assert [len(attempts(tmp_path, name)) for name in names] == [2, 2, 1, 1, 2]
+    assert Path("in/signalled_twice.tidied").exists()
     assert sorted(os.listdir("out")) == sorted(f"{name}.png" for name in names[1:])
     ((process, _, cores),) = attempts(tmp_path, "a")
     assert process != os.getpid() and cores <= max(round(core_share() / 2), 1)
@@ -87,3 +88,14 @@ def test_what_a_killed_run_left_is_removed_and_blocks_nothing(cli, tmp_path):
     ours.touch(), anothers.touch()
     assert len(os.listdir("out")) == 3 and "1 restored" in cli("enhance", "in", "out")
     assert sorted(os.listdir("out")) == [anothers.name, "a.png"]
+
+
+def test_ctrl_c_just_as_the_claim_is_made_leaves_nothing(monkeypatch):
+    def made_then_interrupted(path, *_, **__):
+        path.touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "open", made_then_interrupted)
+    with pytest.raises(KeyboardInterrupt), claim([Path("a.png")]):
+        pass
+    assert os.listdir() == []

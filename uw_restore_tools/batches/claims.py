@@ -49,13 +49,17 @@ def _announced(places: Sequence[Path], text: str) -> Iterator[Path | None]:
         with suppress(OSError, ValueError):  # Then the outputs cannot be written either, and each says so.
             common = Path(os.path.commonpath({place.parent for place in places}))
             path = next(filter(Path.is_dir, (common, *common.parents))) / f"{_PREFIX}{uuid.uuid4().hex[:12]}"
-            file = path.open("xb", buffering=0)
-            stack.callback(path.unlink, missing_ok=True)
-            hold(stack.enter_context(file))
+            stack.callback(_remove, path)  # First, since Ctrl-C may come just as the file is made.
+            hold(file := stack.enter_context(path.open("xb", buffering=0)))
             file.write(text.encode())
             os.fsync(file.fileno())  # For the other machines of a shared file system.
             announced = path
         yield announced
+
+
+def _remove(claim: Path) -> None:
+    with suppress(OSError):  # It may never have been made.
+        claim.unlink()
 
 
 def _taken(wanted: dict[str, Path], folders: set[Path], own: Path | None) -> Path | None:

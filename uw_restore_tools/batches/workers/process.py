@@ -96,11 +96,11 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 
 def serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb", buffering=0)
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints stays out of the answers.
     logging.getLogger("uw_restore").addHandler(logging.NullHandler())  # The run has said what it uses.
     sys.excepthook = _end_quietly
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _interrupt_once)
     orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_take_orders, args=(orders,), daemon=True).start()
 
@@ -119,6 +119,12 @@ def serve() -> None:
                 break
         answer(briefing.work.attempt(job, restorer, answer))
     os._exit(0)  # Nothing is left to save, and the other thread may still be reading.
+
+
+def _interrupt_once(*_: object) -> None:
+    """A scheduler signals every process, and the run then stops its workers too. The tidying must outlast that."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _end_quietly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
