@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from uw_restore_core.atomic import atomic_path
+from uw_restore_core.errors import RestoreError
 from uw_restore_core.operating_system import core_share
 from uw_restore_tools.batches.execution import run_batch
 from uw_restore_tools.batches.job import Job, Running
@@ -23,6 +24,8 @@ def by_name(job, restorer, log):
         print(os.getpid(), os.getppid(), core_share(), file=file)
     if name == "hungry" or (name == "hungry_once" and is_first):
         raise MemoryError
+    if name == "gpu_full_once" and is_first:
+        raise RestoreError("CUDA failed with CUDA_ERROR_OUT_OF_MEMORY in cuMemAlloc.")
     if name == "signalled_twice" and is_first:
         try:
             signal.raise_signal(signal.SIGTERM)

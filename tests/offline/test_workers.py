@@ -12,6 +12,7 @@ import pytest
 from uw_restore_core.atomic import unfinished_name
 from uw_restore_core.operating_system import core_share
 from uw_restore_tools.batches.claims import claim
+from uw_restore_tools.batches.job import Outcome, Status
 from uw_restore_tools.batches.workers import local
 
 from .make_photos import SCENE, save
@@ -53,10 +54,10 @@ def test_a_worker_that_dies_costs_a_retry_and_then_only_its_own_file(restorer, t
 
 
 def test_a_lack_of_memory_or_a_bug_costs_only_its_own_file(restorer, tmp_path, capsys):
-    assert run_by_name(tmp_path, ["hungry", "hungry_once", "bug", "a"], restorer) == 1
+    assert run_by_name(tmp_path, ["hungry", "hungry_once", "gpu_full_once", "bug", "a"], restorer) == 1
     said = capsys.readouterr().err
     assert "hungry.png: Memory ran out" in said and "bug.png: uw_restore failed on it (ZeroDivisionError" in said
-    assert sorted(os.listdir("out")) == ["a.png", "hungry_once.png"]
+    assert sorted(os.listdir("out")) == ["a.png", "gpu_full_once.png", "hungry_once.png"]
 
 
 @pytest.mark.parametrize(("memory", "workers"), [(64e9, 8), (0.7e9, 3), (0, 1)])
@@ -67,6 +68,24 @@ def test_the_usual_count_suits_the_cores_and_the_memory(restorer, tmp_path, monk
     monkeypatch.setattr(local.WorkerProcess, "stop", lambda process: started.append(process))
     run_by_name(tmp_path, "abcdefghij", restorer)
     assert max(len(set(started)), 1) == workers
+
+
+@pytest.mark.parametrize("room", [0, 1])
+def test_workers_that_cannot_start_leave_their_files_to_one_that_can(cli, monkeypatch, room):
+    started, done = [], []
+
+    def attempt(process, job, *_):
+        started.append(process)
+        if process not in started[:room]:
+            return Outcome(Status.REFUSED, "The GPU is full.")
+        done.append(job.source.stem)
+        return Outcome(Status.RESTORED)
+
+    monkeypatch.setattr(local.WorkerProcess, "attempt", attempt)
+    for name in "abcdef":
+        save(Path(f"in/{name}.png"))
+    text = cli("enhance", "in", "out", "--jobs", 3, status=1 - room)
+    assert sorted(done) == list("abcdef" * room) and text.count("The GPU is full") == 2 - room
 
 
 def test_a_second_run_on_the_same_outputs_says_so_once(cli, tmp_path):

@@ -13,8 +13,8 @@ from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.job import Job, Log, Outcome, Status, Task
 from uw_restore_tools.batches.origin import Origin, read_origin
 
-# How OpenCV, ONNX Runtime and Python's threads say it.
-_NO_MEMORY = ("Insufficient memory", "bad_alloc", "Failed to allocate", "can't start new thread")
+# How OpenCV, ONNX Runtime, Python's threads and CUDA say it.
+_NO_MEMORY = ("Insufficient memory", "bad_alloc", "Failed to allocate", "can't start new thread", "ERROR_OUT_OF_MEMORY")
 _MORE_MEMORY = "Free some memory, or give it a machine with more, and run again."
 
 

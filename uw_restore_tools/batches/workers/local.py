@@ -1,5 +1,6 @@
 """Workers on this machine, and how many of them it can bear."""
 
+import itertools
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -12,6 +13,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.operating_system import available_memory, core_share
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.job import Job, Listener, Outcome, Status
+from uw_restore_tools.batches.run import say
 from uw_restore_tools.batches.workers.briefing import Briefing
 from uw_restore_tools.batches.workers.process import WorkerProcess
 from uw_restore_tools.files.kinds import is_photo
@@ -54,7 +56,7 @@ class LocalWorkers:
         idle: SimpleQueue[WorkerProcess] = SimpleQueue()
         for process in processes:
             idle.put(process)
-        stopping, cores = threading.Event(), core_share()
+        stopping, cores, refusals = threading.Event(), core_share(), itertools.count(1)
 
         def hear(job: Job, outcome: Outcome) -> None:
             if stopping.is_set() and not self._in_processes:
@@ -66,10 +68,13 @@ class LocalWorkers:
                 return job, self._briefing.work.attempt(job, self._restorer, partial(hear, job))
             # One long dive among photos gets cores in proportion, or it would end alone on one.
             share = max(cores // count, round(cores * effort(job) / self._effort), 1)
-            outcome = (process := idle.get()).attempt(job, share, partial(hear, job))
+            # One that cannot start, as when the GPU has no room for another, leaves its files to the rest.
+            while (outcome := (process := idle.get()).attempt(job, share, partial(hear, job))).status is Status.REFUSED:
+                if (refused := next(refusals)) >= count:
+                    raise RestoreError(f"No worker can start. {outcome.problem}")
+                if refused == 1:
+                    say(f"A worker cannot start, so the others take its files. {outcome.problem}", stderr=True)
             idle.put(process)
-            if outcome.status is Status.REFUSED:
-                raise RestoreError(f"A worker cannot start. {outcome.problem}")
             return job, outcome
 
         pool, waiting = ThreadPoolExecutor(count), iter(jobs)
@@ -83,6 +88,7 @@ class LocalWorkers:
             pool.shutdown(wait=False, cancel_futures=True)
             for process in processes:
                 process.stop()
+                idle.put(process)  # A thread may be waiting for one.
             for process in processes:
                 process.close()
             pool.shutdown()
