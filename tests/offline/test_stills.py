@@ -10,6 +10,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from uw_restore_core import Group, Lock
+from uw_restore_core.atomic import unfinished_name
 from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.footage import iter_frames, open_footage
 from uw_restore_tools.stills.sharpness import sharpness
@@ -187,7 +188,7 @@ def test_reruns(cli, video, out, fingerprint):
     before = fingerprint(out)
     assert "1 skipped" in cli("stills", video, out, "--every", 0.4)
     assert "another --every" in cli("stills", video, out, "--every", 2, status=1)
-    deleted.unlink()
+    deleted.rename(deleted.with_name(unfinished_name(deleted) + ".jpg"))  # As a kill leaves it.
     assert "1 restored" in cli("stills", video, out, "--every", 0.4)
     assert fingerprint(out) == before
     cli("stills", video, out, "--every", 2, "--overwrite")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
-from uw_restore_core.atomic import Snapshot, atomic_path, unfinished_name
+from uw_restore_core.atomic import Snapshot, atomic_path, remove_unfinished, unfinished_name
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.batches.origin import Origin, digest_of, file_digest
 from uw_restore_tools.batches.reruns import may_replace
@@ -99,6 +99,8 @@ class StillsFolder:
             temporary.write_text(f"{origin.text()}\n{json.dumps(listing | {'superseded': superseded})}\n")
             for path in stale:
                 path.unlink(missing_ok=True)
+        parts = [self._table, *(self.path(kind, name) for name in self._written | chosen for kind in KINDS)]
+        remove_unfinished([path.resolve() for path in parts])  # COLMAP would take a hidden still for one more.
         for name, kind in product(chosen, KINDS):
             if not self.path(kind, name).exists():
                 with atomic_path(self.path(kind, name)) as temporary:  # It may be a link to another disk.
