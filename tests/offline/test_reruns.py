@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from uw_restore_core import Lock, Restorer, __version__
 from uw_restore_core.backends.model import model_path
 from uw_restore_tools.batches.origin import MARK, file_digest, read_origin
-from uw_restore_tools.batches.reruns import picture_settings
+from uw_restore_tools.batches.settings import picture_settings
 
 from .make_bags import ROS1, cut, dive, originals, parsed, storage_file, write_ros1, write_ros2, write_split
 from .make_photos import SCENE, load, save
@@ -241,6 +241,11 @@ def test_a_new_lock_is_fitted_to_videos_where_there_are_no_photos(cli):
     raw, restored = (decode(path)[0][0] for path in (source, "out/a.mp4"))
     expected = Restorer("retinex", "onnxruntime").apply_lock(raw, Lock.read("site.json"))
     assert np.abs(restored.astype(int) - expected).mean() < np.abs(raw.astype(int) - expected).mean() / 3
+
+
+def test_under_a_lock_a_bad_input_still_fails_alone(cli):
+    make_bag(Path("in/a"), frames=1), Path("in/notes.txt").write_text("Dive 7")
+    assert "1 restored, 1 failed" in cli("bag", "in/a", "in/notes.txt", "out", "--lock", "site.json", status=1)
 
 
 def test_a_mask_and_clarity_reach_a_bag(cli):

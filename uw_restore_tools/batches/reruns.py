@@ -4,20 +4,14 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from uw_restore_core.atomic import snapshot
-from uw_restore_core.backends.cleaner_file import cleaner_path
-from uw_restore_core.backends.model import model_path
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.lock import Lock
-from uw_restore_core.look import Look
-from uw_restore_core.media.quirks import Colours
 from uw_restore_core.rendering.renderer import REVISION
-from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.job import Job
-from uw_restore_tools.batches.origin import Origin, Settings, digest_of, file_digest, opening_digest, read_origin
+from uw_restore_tools.batches.origin import Origin, Settings, file_digest, opening_digest, read_origin
 from uw_restore_tools.batches.other_recordings import refuse_other_recording
 from uw_restore_tools.batches.other_settings import refuse_other_settings
 from uw_restore_tools.batches.planning import check_plan
@@ -109,28 +103,6 @@ class Outputs:
 def may_replace(path: Path, digest_when_written: str | None, overwrite: bool) -> bool:
     """For one part of a result. A file that was edited since, or may have been, is the user's."""
     return overwrite or not path.exists() or file_digest(path) == digest_when_written
-
-
-def picture_settings(
-    restorer: Restorer, mask: Path | None, lock: Lock | None = None, still: bool = False
-) -> dict[str, object]:
-    """All that shapes a result's picture. Files count by their contents, wherever they are."""
-    settings = restorer.look.in_effect(locked=lock is not None, still=still)
-    settings["cleaner"] = file_digest(cleaner_path(restorer.cleaner_name)) if restorer.look.cleans else Look.cleaner
-    settings |= {"mask": file_digest(mask.expanduser()) if mask else None, "renderer": REVISION}
-    settings |= {"max_height": restorer.max_height} if restorer.max_height else {}
-    if lock is None:
-        name = Origin.short_name(Path(restorer.model_name))
-        digest = file_digest(model_path(restorer.model_name))
-        return {"model": digest, "model_name": name, "model_terms": restorer.model_terms, **settings}
-    numbers = b"".join(part.tobytes() for part in (lock.matrix, lock.flat_field) if part is not None)
-    maker = Origin.short_name(Path(lock.model)) if lock.model else ""
-    return {"lock": digest_of(numbers), "lock_model": maker, "lock_terms": lock.terms, **settings}
-
-
-def colour_settings(colours: Colours) -> dict[str, object]:
-    """Only overrides are recorded, so that a record from before there were any still matches."""
-    return {f"colour_{name}": value for name, value in asdict(colours).items() if value != "auto"}
 
 
 def _refuse_an_original(target: Path, earlier: Origin | None, made_from: dict[str, Path]) -> None:

@@ -58,15 +58,16 @@ def bag(
     from uw_restore_tools.bags.restore import BagJob, BagTask
     from uw_restore_tools.batches.execution import run_batch
     from uw_restore_tools.batches.planning import plan_bags
-    from uw_restore_tools.batches.reruns import Outputs, picture_settings
-    from uw_restore_tools.footage.settings import batch_lock, footage_settings
+    from uw_restore_tools.batches.reruns import Outputs
+    from uw_restore_tools.batches.settings import footage_settings, picture_settings
+    from uw_restore_tools.locks.batch import batch_lock
 
     colours, topics = Colours(colour_matrix, colour_range), tuple(topic or ())
     task = BagTask(topics, replace, share_correction, colours=colours)
     planned = [BagJob(job.source, job.target, job.size, choice=task) for job in plan_bags(inputs, output)]
     outputs = Outputs(planned, overwrite, skip_existing=len(inputs) > 1)
     with closing(Restorer(model, backend, mask=mask, max_height=max_height, **dataclasses.asdict(look))) as restorer:
-        locked = batch_lock(lock, outputs, output, restorer, topics, colours) if lock else None
+        locked = batch_lock(lock, outputs, output, restorer, colours, topics) if lock else None
         settings = picture_settings(restorer, mask, locked) | footage_settings(topics, colours) | {"replace": replace}
         settings |= {"share_correction": True} if share_correction else {}
         task = dataclasses.replace(task, lock=locked)

@@ -66,11 +66,11 @@ def enhance(
     from uw_restore_tools.batches.execution import run_batch
     from uw_restore_tools.batches.media import restore_media
     from uw_restore_tools.batches.planning import other_media_names, plan_media
-    from uw_restore_tools.batches.reruns import Outputs, colour_settings, picture_settings
+    from uw_restore_tools.batches.reruns import Outputs
+    from uw_restore_tools.batches.settings import colour_settings, picture_settings
     from uw_restore_tools.files.kinds import is_photo
-    from uw_restore_tools.footage import open_footage
+    from uw_restore_tools.locks.batch import batch_lock
     from uw_restore_tools.locks.grey_card import parse_box
-    from uw_restore_tools.locks.survey import footage_lock, refuse_new_lock, survey_lock
     from uw_restore_tools.photos.restore import PhotoTask, with_neighbours
     from uw_restore_tools.videos.restore import VideoTask
 
@@ -85,15 +85,8 @@ def enhance(
         raise RestoreError(f"--{next(iter(delivery))} is for videos, and the inputs hold none. Leave it out.")
     other_names = partial(other_media_names, output=output) if into_folder and output.exists() else None
     outputs = Outputs(with_neighbours(planned), overwrite, into_folder, other_names)
-    if lock and outputs.kept:
-        refuse_new_lock(lock, output)
     with closing(Restorer(model, backend, mask=mask, max_height=max_height, **asdict(look))) as restorer:
-        locked = None
-        if lock and (survey or card):
-            locked = survey_lock(lock, survey, restorer, card)
-        elif lock:
-            videos = [open_footage(job.source, [], colours, lambda _: None) for job in planned]
-            locked = footage_lock(lock, videos, restorer)
+        locked = batch_lock(lock, outputs, output, restorer, colours, photos=survey, card=card) if lock else None
         for_photos, for_videos = (
             picture_settings(restorer, mask, locked, still) | {"compare": compare} for still in (True, False)
         )

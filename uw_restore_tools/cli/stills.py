@@ -49,8 +49,9 @@ def stills(
 ) -> None:
     """Take the sharpest frame of each interval, raw and restored. Exit status 3: a damaged input was salvaged."""
     from uw_restore_tools.batches.execution import run_batch
-    from uw_restore_tools.batches.reruns import Outputs, picture_settings
-    from uw_restore_tools.footage.settings import batch_lock, footage_settings
+    from uw_restore_tools.batches.reruns import Outputs
+    from uw_restore_tools.batches.settings import footage_settings, picture_settings
+    from uw_restore_tools.locks.batch import batch_lock
     from uw_restore_tools.stills.folder import RECORD_ENDING
     from uw_restore_tools.stills.taking import StillsTask, plan_stills
 
@@ -60,7 +61,7 @@ def stills(
     planned, records = plan_stills(inputs, output), sorted(output.glob(f"*{RECORD_ENDING}"))
     outputs = Outputs(planned, overwrite, skip_existing=True, other_names=lambda _: records)
     with closing(Restorer(model, backend, mask=mask, **asdict(look))) as restorer:
-        locked = batch_lock(lock, outputs, output, restorer, topics, colours) if lock else None
+        locked = batch_lock(lock, outputs, output, restorer, colours, topics) if lock else None
         settings = picture_settings(restorer, mask, locked) | footage_settings(topics, colours)
         settings |= {"every": every, "png": png}
         task = StillsTask(every, topics, png, locked, colours, overwrite)

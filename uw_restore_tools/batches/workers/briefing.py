@@ -10,7 +10,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.look import Look
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.attempt import Work
-from uw_restore_tools.batches.reruns import picture_settings
+from uw_restore_tools.batches.settings import picture_settings
 
 _CALLED = {"model": "model file", "cleaner": "cleaner file", "mask": "mask file", "renderer": "version of uw_restore"}
 
