@@ -63,6 +63,15 @@ def test_a_chapter_on_its_own_claims_no_time(tmp_path):
     assert shots(write_gopro(tmp_path / "renamed.mp4", BEGAN, HERO11, CPIN=2))[0].time is None
 
 
+def test_a_restored_chapter_is_not_taken_for_the_first_and_apples_time_outlives_a_cut(cli, tmp_path):
+    told, chapter = [], write_gopro(tmp_path / "GX020042.MP4", BEGAN, HERO11, frames=2)
+    cli("enhance", chapter, tmp_path / "reef.mp4")
+    assert shots(tmp_path / "reef.mp4", told)[0].time is None and "its original" in told[0]
+    phone = write_clip(tmp_path / "a.mp4", 12, {"com.apple.quicktime.creationdate": "2024-06-01T10:15:00+0800"})
+    cli("enhance", phone, tmp_path / "cut.mp4", "--start", 1)
+    assert shots(tmp_path / "cut.mp4")[1].utc == after(1.1)
+
+
 def test_a_fix_on_deck_sets_the_clock_of_the_chapters_under_water(tmp_path):
     write_gopro(tmp_path / "GH010042.MP4", LOCAL, HERO8, 20, [gps5(BEGAN), gps5(BEGAN, fix=0)])
     assert shots(write_gopro(tmp_path / "GH020042.MP4", LOCAL, HERO8))[0].utc == after(2)

@@ -17,6 +17,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.ffmpeg import fraction
 from uw_restore_core.media.quirks import Colours
+from uw_restore_tools.batches.origin import read_origin
 from uw_restore_tools.footage.base import Footage, Glimpse, Instant, Shot, Tell, spread
 from uw_restore_tools.footage.capture.facts import Clock
 from uw_restore_tools.footage.capture.gopro import gopro_capture, is_gopro
@@ -26,7 +27,6 @@ from uw_restore_tools.videos.reader import Picture, VideoReader, open_video
 
 # These have no index, and times that may jump or be absent, but can be entered at any byte.
 _STREAMS = ("mpegts", "mpeg", "h264", "hevc")
-_HDR_CURVES = (16, 18)
 _MOST_SKIPPED = 300  # frames decoded to get from a key frame to a place
 _MOST_B_FRAMES = 4
 _PACKETS_FOR_BIT_RATE = 500
@@ -43,12 +43,15 @@ class VideoFootage(Footage):
 
     def frames(self) -> Generator[Shot, None, None]:
         with self._open() as video:
-            if video.stream.codec_context.color_trc in _HDR_CURVES:
+            if video.hdr_curve:
                 self._tell("this is HDR, which looks pale in 8-bit pictures; convert it to SDR first.")
             if is_gopro(self.path, tags := tags_in(video.container)):
                 self._clock, device = gopro_capture(self.path)
             else:
                 self._clock, device = tagged_clock(video.container, tags), tagged_device(tags)
+            # It has the creation time, but not all that said how to read it. Apple's tag needs nothing more.
+            if self._clock.moments and "creationdate" not in tags and read_origin(self.path):
+                self._clock = Clock(doubt="it is a restored video; take stills from its original")
             for shot, stamp in _with_smears_marked(video):
                 # Past a jump of the clock, as in joined clips, the time of day is not known.
                 on_time = stamp is None or abs(stamp - video.start - shot.seconds) < 1

@@ -34,6 +34,7 @@ _SIDE_DATA = {
     "DOVI_METADATA": "Dolby Vision data",
     "A53_CC": "closed captions",
 }
+_HDR_CURVES = {16: "PQ", 18: "HLG"}
 _USUAL_RATE, _FASTEST_RATE = Fraction(30), 2000
 # Sound waits for the frames around it, which a muxer may have put later and the decoder holds back.
 _SOUND_DELAY, _SOUND_DELAY_FRAMES, _MOST_HELD_SOUND = 2.0, 24, 20_000
@@ -107,6 +108,10 @@ class VideoReader:
         self._tally = _Tally()
         self._last_pts = -1
         self._keeps_planes = False
+
+    @property
+    def hdr_curve(self) -> str | None:
+        return _HDR_CURVES.get(self.stream.codec_context.color_trc)
 
     @property
     def skipped(self) -> float:

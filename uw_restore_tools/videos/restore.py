@@ -19,8 +19,6 @@ from uw_restore_tools.videos.reader import Picture, VideoReader, open_video
 from uw_restore_tools.videos.trimming import trimmed
 from uw_restore_tools.videos.writer import create_video
 
-_HDR_CURVES = {16: "PQ", 18: "HLG"}
-
 
 @dataclass(frozen=True)
 class VideoTask:
@@ -79,5 +77,5 @@ def _note_limits(source: VideoReader, log: Log) -> None:
         others.remove("data")  # It holds the chapters, which are copied.
     if others:
         log.note(f"{len(others)} further tracks ({', '.join(others)}) are not copied; keep the original.")
-    if curve := _HDR_CURVES.get(source.stream.codec_context.color_trc):
+    if curve := source.hdr_curve:
         log.note(f"this is HDR ({curve}) and stays so in 8 bits, but the models know SDR; convert it first.")
