@@ -1,12 +1,14 @@
 """Stereo pairs, calibrations, locks and shrinking in bags."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from uw_restore_core import Frame, Lock
 from uw_restore_core.media.reef import render_scene
+from uw_restore_tools.bags.calibration import focal_pixels
 from uw_restore_tools.footage import open_footage, recordings_in
 
 from .make_bags import (
@@ -219,3 +221,10 @@ def test_dated_splits_without_metadata_are_one_bag(cli, tmp_path):
 )
 def test_dated_splits_that_are_not_one_whole_bag(cli, tmp_path, numbers, status, words):
     assert words in cli("bag", dated(tmp_path / "dive", numbers), tmp_path / "out", status=status)
+
+
+@pytest.mark.parametrize(
+    ("camera", "focal"), [("/a/image_rect_color", 400), ("/a/rectified", 400), ("/a/colour_corrected", 500)]
+)
+def test_only_a_rectified_picture_has_the_focal_length_of_p(camera, focal):
+    assert focal_pixels(SimpleNamespace(k=[500], p=[400], binning_x=0), camera) == focal

@@ -1,5 +1,6 @@
 """The CameraInfo that is true of each frame, whether it was recorded before the image or after it."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ _PATIENCE = 1.0  # seconds for which a frame waits for its own
 _SAME_MOMENT = 10**7  # nanoseconds; some drivers stamp the two messages one after the other
 _SAME_CLOCK = 5 * 10**9
 _REMEMBERED = 128
+_RECTIFIED = re.compile("(?<![a-z])rect|Rect")  # not "corrected"
 
 
 class _Seen(NamedTuple):
@@ -40,7 +42,7 @@ def with_calibrations(runs: Iterator[Run], cameras: Sequence[Camera], contents: 
 def focal_pixels(info: Any, camera: str) -> float:
     """Of an info that has been fitted to the frame. A rectified picture has the focal length of P, not of K."""
     k, p = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)
-    return float(p[0] if "rect" in camera and p[0] else k[0]) / max(int(info.binning_x), 1)
+    return float(p[0] if _RECTIFIED.search(camera) and p[0] else k[0]) / max(int(info.binning_x), 1)
 
 
 class _Calibrations:
