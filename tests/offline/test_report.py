@@ -74,6 +74,12 @@ def test_names_stay_text(cli):
     assert r"a\udcff\n\u202egpj.png" in text and [tag for tag, _ in page.tags].count("img") == 6
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such names")
+def test_names_stay_text_in_the_terminal(cli):
+    Path("in").mkdir(), Path("in/\x1b[2J.png").write_text("no picture")
+    assert r"in/\x1b[2J.png: " in cli("enhance", "in", "out", status=1)
+
+
 def test_ten_thousand_rows_are_folded_and_the_one_failure_is_first():
     jobs = [Job(Path(f"in/{index}.jpg"), Path(f"out/{index}.jpg"), 1) for index in range(10_000)]
     report = Report(Path("run.html"), jobs, overwrite=False)

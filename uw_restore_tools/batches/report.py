@@ -2,7 +2,6 @@
 
 import base64
 import html
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -13,7 +12,7 @@ from uw_restore_core.atomic import atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.look import SETTINGS
 from uw_restore_tools.batches.job import Job, Outcome, Status
-from uw_restore_tools.batches.run import say
+from uw_restore_tools.batches.run import say, spelt_out
 
 _OPENING = '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="uw_restore">\n'
 _HEAD = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -52,7 +51,6 @@ _STATUS_CELLS = {
 }
 _ROWS_IN_A_FOLD = 200  # A browser lays out nothing of a closed fold, and still searches it.
 _MOST_WITH_LARGE_PICTURES, _LARGE_SIDE, _SMALL_SIDE = 1000, 256, 128
-_UNSEEN = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAMED_APART = ("model", "model_name", "model_terms", "lock", "lock_model", "lock_terms", "renderer")
 
 
@@ -173,5 +171,4 @@ def _name(path: Path) -> str:
 
 
 def _text(text: str) -> str:
-    """Control characters and undecodable bytes are spelt out."""
-    return html.escape(_UNSEEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text))
+    return html.escape(spelt_out(text))
