@@ -100,3 +100,10 @@ def test_tags_that_are_not_utf_8(cli):
     path.write_bytes(path.read_bytes().replace(b"Dive 7", b"R\xe9cif7"))
     cli("enhance", path, "out.mkv")
     assert "R\ufffdcif7".encode() in Path("out.mkv").read_bytes()
+
+
+def test_a_whole_disk_is_read_without_its_systems_folders(cli, tmp_path):
+    for folder in ("DCIM", "lost+found", "$RECYCLE.BIN"):
+        save(tmp_path / "disk" / folder / "a.png")
+    cli("enhance", tmp_path / "disk", tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["DCIM"]

@@ -12,11 +12,12 @@ from typing import Annotated, Any
 import typer
 
 from uw_restore_core import RestoreError, __version__
+from uw_restore_core.backends.model import SHIPPED_MODELS
 from uw_restore_core.look import SETTINGS, Look, Setting
 from uw_restore_core.media.quirks import MATRICES, RANGES
 from uw_restore_tools.batches.job import Running
 
-ModelOption = Annotated[str, typer.Option(help="auto, aimnet, retinex, open, or the path of an exported model.")]
+ModelOption = Annotated[str, typer.Option(help=f"auto, {', '.join(SHIPPED_MODELS)}, or an exported model's path.")]
 BackendOption = Annotated[str, typer.Option(help="auto, tensorrt or onnxruntime.")]
 MaskOption = Annotated[
     Path | None,

@@ -7,6 +7,8 @@ from pathlib import Path
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.files.kinds import is_bag_file
 
+_SYSTEMS_OWN = ("lost+found", "System Volume Information", "$RECYCLE.BIN")  # at the top of a disk, and often unreadable
+
 
 def natural_order(path: Path) -> list[str | int]:
     """A sort key that puts ``_2`` before ``_10``."""
@@ -51,7 +53,7 @@ def files_under(folder: Path, leave_out: Path | None = None) -> list[Path]:
             folders.clear()
             continue
         visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SYSTEMS_OWN)
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(found, key=natural_order)
 
