@@ -12,7 +12,7 @@ import pytest
 from uw_restore_core.atomic import unfinished_name
 from uw_restore_core.operating_system import core_share
 from uw_restore_tools.batches.claims import claim
-from uw_restore_tools.batches.job import Outcome, Status
+from uw_restore_tools.batches.job import Job, Outcome, Status
 from uw_restore_tools.batches.workers import local
 
 from .make_photos import SCENE, save
@@ -68,6 +68,14 @@ def test_the_usual_count_suits_the_cores_and_the_memory(restorer, tmp_path, monk
     monkeypatch.setattr(local.WorkerProcess, "stop", lambda process: started.append(process))
     run_by_name(tmp_path, "abcdefghij", restorer)
     assert max(len(set(started)), 1) == workers
+
+
+@pytest.mark.parametrize(("size", "workers"), [((640, 360), 5), ((3840, 2160), 3)])
+def test_larger_videos_get_fewer_workers(restorer, monkeypatch, size, workers):
+    monkeypatch.setattr(local, "core_share", lambda: 8)
+    monkeypatch.setattr(local, "available_memory", lambda: 4 * 10**9)
+    video = make_video(Path("a.mov"), [np.zeros((*size[::-1], 3), np.uint8)], [0], "mjpeg", "yuvj420p")
+    assert local.LocalWorkers([Job(video, Path("b.mp4"), 10**9)] * 8, None, restorer, 0).count == workers
 
 
 @pytest.mark.parametrize("room", [0, 1])
