@@ -22,7 +22,11 @@ def has_usual_colours(pixels: Pixels) -> bool:
 def as_rgb(pixels: Pixels) -> np.ndarray:
     if not isinstance(pixels, Planes):
         return pixels
-    return cv2.cvtColor(pixels.i420(), cv2.COLOR_YUV2RGB_I420) if has_usual_colours(pixels) else pixels[:, :]
+    if has_usual_colours(pixels):
+        return cv2.cvtColor(pixels.i420(), cv2.COLOR_YUV2RGB_I420)
+    from uw_restore_core.media.pictures import planes_to_rgb  # Only video gives such planes, and it has PyAV.
+
+    return planes_to_rgb(pixels)
 
 
 def image_message(rgb: np.ndarray, header: Any) -> Image:

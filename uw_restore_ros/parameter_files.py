@@ -91,7 +91,7 @@ def _matches(heading: str, full_name: str) -> bool:
 
 def _adopt(node: Node, path: str, names: set[str]) -> None:
     """A node of that bare name reads the values, so that they have the types that ROS gives them."""
-    quiet = {"use_global_arguments": False, "start_parameter_services": False, "enable_rosout": False}
+    quiet: dict[str, Any] = {"use_global_arguments": False, "start_parameter_services": False, "enable_rosout": False}
     reader = rclpy.create_node(node.get_name(), cli_args=["--ros-args", "--params-file", path], **quiet)
     adopted: dict[str, Parameter] = {name: each for name, each in reader._parameter_overrides.items() if name in names}
     reader.destroy_node()

@@ -18,10 +18,10 @@ from std_msgs.msg import Header
 from uw_restore_core.live.encoding import LiveEncoder
 from uw_restore_core.media import nal_units
 from uw_restore_core.media.pixels import decode_image, decode_pixels
-from uw_restore_core.media.quirks import Colours, Quirks
+from uw_restore_core.media.quirks import Quirks
 from uw_restore_core.media.reef import render_scene
 from uw_restore_core.media.video_codec import VideoDecoder
-from uw_restore_core.planes import Planes
+from uw_restore_core.planes import BT601, BT709, BT2020, Planes
 from uw_restore_ros.cameras import video
 from uw_restore_ros.messages import as_rgb
 
@@ -115,13 +115,20 @@ def test_the_bit_rate_and_a_key_frame_each_second_hold_at_any_frame_rate(rate):
 
 
 @pytest.mark.parametrize("encoding", ["nv12", "nv21"])
-@pytest.mark.parametrize("colours", [Colours(), Colours("bt709", "full")])
-def test_a_yuv_camera_stays_planes_and_has_the_same_colours(encoding, colours):
+def test_a_yuv_camera_stays_planes_and_has_the_same_colours(encoding):
     data = np.random.default_rng(0).integers(70, 180, (36, 40), np.uint8)
     message = SimpleNamespace(width=32, height=24, step=40, encoding=encoding, is_bigendian=0, data=data.tobytes())
-    planes = decode_pixels(message, Quirks(colours=colours))
+    planes = decode_pixels(message, Quirks())
     assert isinstance(planes, Planes)
-    assert cv2.absdiff(as_rgb(planes), decode_image(message, Quirks(colours=colours))).max() <= 1
+    assert cv2.absdiff(as_rgb(planes), decode_image(message, Quirks())).max() <= 1
+
+
+@pytest.mark.parametrize("shares", [BT601, BT709, BT2020])
+@pytest.mark.parametrize("full_range", [False, True])
+def test_planes_in_any_colours_give_the_rgb_that_they_were_made_from(shares, full_range):
+    rgb = np.full((32, 32, 3), (200, 120, 40), np.uint8)
+    planes = Planes(rgb[..., 0], rgb[::2, ::2, 0], rgb[::2, ::2, 0], shares, full_range).encoded(rgb)
+    assert cv2.absdiff(as_rgb(planes), rgb).max() <= 3
 
 
 def test_a_second_node_reads_the_firsts_shrunk_video_and_its_calibration(bench):

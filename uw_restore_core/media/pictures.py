@@ -6,7 +6,8 @@ import av
 import numpy as np
 from av.video.reformatter import ColorRange
 
-from uw_restore_core.media.quirks import LUMA_SHARES
+from uw_restore_core.frames import Array
+from uw_restore_core.media.quirks import LUMA_SHARES, Colours
 from uw_restore_core.media.video_codec import RgbConverter, TopicConverter, to_picture
 from uw_restore_core.planes import BT601, BT709, BT2020, Pixels, Planes
 
@@ -42,3 +43,9 @@ def for_encoder(frame: Pixels) -> tuple[av.VideoFrame, dict[str, str]]:
         tags = {"colorspace": _ENCODER_TAGS[frame.shares], "color_range": "pc" if frame.full_range else "tv"}
         return av.VideoFrame.from_numpy_buffer(frame.i420(), format="yuv420p"), tags
     return to_picture(frame[: frame.shape[0] // 2 * 2, : frame.shape[1] // 2 * 2]), {}
+
+
+def planes_to_rgb(planes: Planes) -> Array:
+    """In any colours, several times faster than the planes' own indexing."""
+    matrix = next(name for name, shares in LUMA_SHARES.items() if shares == planes.shares)
+    return RgbConverter(Colours(matrix, "full" if planes.full_range else "limited"))(for_encoder(planes)[0])

@@ -75,18 +75,18 @@ def decode_message(message: Any, quirks: Quirks | None = None) -> np.ndarray:
 
 
 def decode_pixels(message: Any, quirks: Quirks) -> Pixels:
-    """As ``decode_message``, but NV12 and NV21 stay planes."""
+    """As ``decode_message``, but NV12 and NV21 in their usual colours stay planes."""
     encoding = message.encoding.strip().lower() if hasattr(message, "step") else ""
-    if encoding not in _YUV_420 or holds_picture_file(message):
+    if encoding not in _YUV_420 or not quirks.colours.are_usual or holds_picture_file(message):
         return decode_message(message, quirks)
-    width, height, colours = int(message.width), int(message.height), quirks.colours
+    width, height = int(message.width), int(message.height)
     _check_size(width, height)
     _check_even(message, width, height)
     quirks.mention_untagged(f"{encoding} frame")
     rows = _rows(message, height * 3 // 2, width, quirks)
     chroma = rows[height:].reshape(height // 2, -1, 2)
     cb, cr = (np.ascontiguousarray(chroma[..., index]) for index in ((0, 1) if encoding == "nv12" else (1, 0)))
-    return Planes(rows[:height], cb, cr, LUMA_SHARES.get(colours.matrix, BT601), colours.range == "full")
+    return Planes(rows[:height], cb, cr)
 
 
 def holds_picture_file(message: Any) -> bool:
@@ -240,20 +240,19 @@ def _to_rgb8(samples: np.ndarray, layout: str, quirks: Quirks | None) -> np.ndar
 def _decode_yuv(message: Any, encoding: str, width: int, height: int, quirks: Quirks | None) -> np.ndarray:
     """OpenCV's own conversions are the fastest, but know only BT.601 in limited range, and no NV24."""
     colours = quirks.colours if quirks else AS_TAGGED
-    is_usual = colours.matrix in ("auto", "bt601") and colours.range != "full"
     if quirks:
         quirks.mention_untagged(f"{encoding} frame")
     if encoding in _YUV_422:
         _check_even(message, width)
         pairs = _rows(message, height, 2 * width, quirks).reshape(height, width, 2)
-        if is_usual:
+        if colours.are_usual:
             return cv2.cvtColor(pairs, _YUV_422[encoding])
         luma_at = int(_YUV_422[encoding] == cv2.COLOR_YUV2RGB_UYVY)
         luma, chroma = pairs[..., luma_at], pairs[..., 1 - luma_at].reshape(height, -1, 2).repeat(2, axis=1)
     elif encoding in _YUV_420:
         _check_even(message, width, height)
         planes = _rows(message, height * 3 // 2, width, quirks)
-        if is_usual:
+        if colours.are_usual:
             return cv2.cvtColor(planes, _YUV_420[encoding])
         luma, chroma = planes[:height], planes[height:].reshape(height // 2, -1, 2).repeat(2, axis=1).repeat(2, axis=0)
         chroma = chroma[..., ::-1] if encoding == "nv21" else chroma

@@ -29,6 +29,11 @@ class Colours:
             if value not in choices:
                 raise RestoreError(f"There is no colour {name} {value!r}. Choose from {', '.join(choices)}.")
 
+    @property
+    def are_usual(self) -> bool:
+        """Whether untagged YUV is taken for BT.601 in limited range."""
+        return self.matrix in ("auto", "bt601") and self.range != "full"
+
 
 AS_TAGGED = Colours()
 

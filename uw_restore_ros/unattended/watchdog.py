@@ -36,7 +36,8 @@ class Watchdog:
         self._socket.setblocking(False)
         self._patience, self._failed_starts, self._has_ever_run = _SILENT_CHECKS, 0, False
         self._ports = DeadPorts()
-        self._begin_life()
+        self._age = self._silence = self._stopped = 0
+        self._last_beat, self._has_run = LOADING, False
 
     def check(self, pid: int) -> str | None:
         """Call it every ``CHECK_SECONDS`` while the node lives. If it kills the node, it says why."""
@@ -68,7 +69,8 @@ class Watchdog:
         self._has_ever_run |= has_run
         # One that was killed as it loaded has not shown that it cannot start.
         self._failed_starts = 0 if has_run else self._failed_starts + (status != -signal.SIGKILL)
-        self._begin_life()
+        self._age = self._silence = self._stopped = 0
+        self._last_beat, self._has_run = LOADING, False
         # What has run once in this launch is worth a few more tries: its GPU may need a moment.
         if (status == _CANNOT_START and not self._has_ever_run) or self._failed_starts == _MOST_FAILED_STARTS:
             self._ports.release()
@@ -80,10 +82,6 @@ class Watchdog:
         self._ports.release()
         self._socket.close()
         self._folder.cleanup()
-
-    def _begin_life(self) -> None:
-        self._age = self._silence = self._stopped = 0
-        self._last_beat, self._has_run = LOADING, False
 
     def _listen(self) -> bool:
         heard = False
