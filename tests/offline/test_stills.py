@@ -396,6 +396,14 @@ def test_naming_the_inputs_another_way_takes_no_still_twice(cli, tmp_path, out):
     assert (tmp_path / "run.html").read_text().count("data:image/") >= 4
 
 
+def test_an_input_that_is_named_twice_or_renamed_gives_no_still_twice(cli, tmp_path, out):
+    bag = write_ros2(tmp_path / "day1/dive", timed([{"/cam/image": image(0)}]))
+    assert "1 restored;" in cli("stills", bag.parent, bag, out, "--every", 1)
+    assert "1 skipped" in cli("stills", bag / "dive.mcap", out, "--every", 1)
+    assert "1 skipped" in cli("stills", bag.rename(tmp_path / "wreck"), out, "--every", 1)
+    assert len(names(out / "raw")) == 1
+
+
 @pytest.mark.parametrize("name", ["re\u0301cif", "\u0921\u0941\u092c\u0915\u0940", "\u0e14\u0e33\u0e19\u0e49\u0e33"])
 def test_names_keep_their_combining_marks(cli, tmp_path, out, name):
     clip = write_clip(tmp_path / f"{name}.mp4", 1)

@@ -40,7 +40,8 @@ class Outputs:
         skip_existing: bool,
         other_names: Callable[[Job], Iterable[Path]] | None = None,
     ) -> None:
-        self.jobs = _under_earlier_names(jobs, other_names) if other_names else list(jobs)
+        once = _each_input_once(jobs)
+        self.jobs = _under_earlier_names(once, other_names) if other_names else once
         self.overwrite, self._skip_existing = overwrite, skip_existing
         check_plan(self.jobs)
         self._judge()
@@ -145,7 +146,16 @@ def _has_grown(job: Job, source: Origin, earlier: Origin) -> bool:
 
 def _is_result_of(job: Job, source: Origin, earlier: Origin) -> bool:
     is_same_file = earlier.name == source.name or earlier.place == source.place
-    return is_same_file and (earlier.digest == source.digest or _has_grown(job, source, earlier))
+    return earlier.digest == source.digest or (is_same_file and _has_grown(job, source, earlier))
+
+
+def _each_input_once(jobs: Sequence[Job]) -> list[Job]:
+    """One that is named beside its own folder comes twice."""
+    real_folder = functools.cache(os.path.realpath)
+    first: dict[tuple[str, str], Job] = {}
+    for job in jobs:
+        first.setdefault((real_folder(job.source.parent), job.source.name), job)
+    return list(first.values())
 
 
 def _under_earlier_names(jobs: Sequence[Job], other_names: Callable[[Job], Iterable[Path]]) -> list[Job]:
