@@ -63,7 +63,7 @@ def test_any_picture_gives_a_picture(size):
     assert graded.shape == raw.shape and graded.min() >= 0 and graded.max() <= 1
 
 
-def test_the_pairs_are_the_same_for_every_run_and_leave_its_random_numbers_alone(recipe, data):
+def test_the_pairs_are_the_same_for_every_process_and_leave_its_random_numbers_alone(recipe, data):
     made = []
     for seed in (1, 2):
         sampler = Sampler(recipe("grading={pairs: 20, real: 0.3, truth: 0.25}", "augment.synthetic=1"), data, CPU)

@@ -22,7 +22,10 @@ _FALL_OFF_KEPT, _TINTS_KEPT = 0.5, 0.55
 
 
 class Colourist:
-    def __init__(self, device: torch.device) -> None:
+    """A network in doubt takes the middle way, and so comes out paler than its references. Theirs can be bolder."""
+
+    def __init__(self, device: torch.device, contrast: float = 1.0, saturation: float = 1.0) -> None:
+        self._contrast, self._saturation = contrast, saturation
         self._blurs = {sigma: blur_matrix(_SIZE, sigma).to(device) for sigma in (_FINE, _NEAR, _BROAD)}
 
     def __call__(self, raw: Tensor, truth: Tensor | None = None, truth_share: Tensor | float = 0.0) -> Tensor:
@@ -53,6 +56,8 @@ class Colourist:
     def _crisp(self, picture: Tensor) -> Tensor:
         picture = picture.clamp(0, 1)
         picture = torch.lerp(picture, picture * picture * (3 - 2 * picture), _S_CURVE)
+        picture = picture + (self._contrast - 1) * (picture - _MIDDLE_GREY)
+        picture = picture + (self._saturation - 1) * (picture - _luma(picture))
         return picture + _SHARPENING * (_luma(picture) - _like(picture, self._blur(_luma(picture), _NEAR)))
 
     def _with_calm_water(self, picture: Tensor, raw: Tensor) -> Tensor:

@@ -49,7 +49,7 @@ class Sampler:
     def __init__(self, recipe: Recipe, root: Path, device: torch.device) -> None:
         self.root, self.device = root, device
         self._data, self._augment, self._size = recipe.data, recipe.augment, recipe.network.working_size
-        self._grading = recipe.grading
+        self._grading, self._seed = recipe.grading, recipe.seed
         self._sea = Sea(device)
 
     @cached_property
@@ -81,7 +81,7 @@ class Sampler:
         size = self._data.image_size
         scenes = load_scenes(self.root / str(self._data.scenes), 2 * size).to(self.device)
         real = self.unlabeled.images if self._grading.real else None
-        return Pool(graded_pairs(scenes, real, self._grading, size))
+        return Pool(graded_pairs(scenes, real, self._grading, size, self._seed))
 
     @cached_property
     def air(self) -> Pool:

@@ -23,10 +23,10 @@ _BALANCED_SHARE, _SNOWY_SHARE = 0.4, 0.25
 
 
 @torch.no_grad()
-def graded_pairs(scenes: Tensor, real: Tensor | None, settings: Grading, size: int) -> Tensor:
+def graded_pairs(scenes: Tensor, real: Tensor | None, settings: Grading, size: int, seed: int) -> Tensor:
     """Nx6xSxS bytes, each picture before its reference, from scenes and real underwater photos as bytes."""
     device = scenes.device
-    sea, colourist = Sea(device), Colourist(device)
+    sea, colourist = Sea(device), Colourist(device, settings.contrast, settings.saturation)
     pairs = torch.empty(settings.pairs, 6, size, size, dtype=torch.uint8, device=device)
 
     def crops(images: Tensor, count: int) -> Tensor:
@@ -34,7 +34,7 @@ def graded_pairs(scenes: Tensor, real: Tensor | None, settings: Grading, size: i
 
     # The same pairs in every process, and in a run that resumes.
     with torch.random.fork_rng([device] if scenes.is_cuda else []), torch.autocast(device.type, enabled=False):
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
         for part in pairs.split(_AT_ONCE[device.type]):
             raw, truth = sea(crops(scenes, len(part)))
             is_real = chance(raw, settings.real)
