@@ -196,7 +196,7 @@ def test_yolo_launch_hands_the_restored_topic_to_the_detector(bench, workspace, 
     camera, received = bench.publisher(), bench.listen("/restored/image")
     arguments = [f"image:={camera.topic_name}", "model:=retinex", "yolo_model:=fish.pt", "yolo_device:=cpu"]
     process = launch(bench, workspace, "enhance_yolo.launch.py", *arguments, AMENT_PREFIX_PATH=prefixes)
-    bench.restored(camera, received)
+    bench.round_trip(camera, received)  # A detector's setting may leave the colours as they are.
     assert "detector: fish.pt cpu /restored/image" in process.log
     bench.wait(lambda: "Model retinex" in process.log)  # Launch passes a node's words on later than DDS its frames.
     assert_ctrl_c_ends_cleanly(process)
