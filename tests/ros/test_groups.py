@@ -152,7 +152,7 @@ def test_max_rate_does_not_starve_a_slower_partner(phase):
 def test_an_overloaded_cleaner_is_given_a_height_that_fits(cleaning, rest, remedy):
     load = overload.Overload()
     for skipped in range(10):
-        load.note(1080, skipped, cleaning, cleaning + rest)
+        load.note(1080, skipped, cleaning, cleaning + rest, fixed=rest / 2)
     assert remedy in load.advice(30) and load.advice(1) is None
 
 

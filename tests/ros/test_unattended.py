@@ -84,6 +84,7 @@ def test_one_that_is_killed_as_it_loads_is_never_given_up(watchdog):
 
 def test_a_killed_nodes_shared_memory_port_is_kept_from_its_next_life(watchdog, child, tmp_path):
     port = tmp_path / "fastrtps_port7413_el"
+    (tmp_path / "fastrtps_port7413").touch()
     with port.open("w") as file, subprocess.Popen(child.args, stdout=file) as first:
         watchdog.check(first.pid)
         first.kill()

@@ -83,7 +83,7 @@ class LiveLoop:
             self._threads.append(threading.Thread(target=self._match, name="match", daemon=True))
         self._group: Group | None = None
         self._is_first_frame = self._awaiting_lock = False
-        self._overload = Overload()
+        self._overload, self._delivery_seconds = Overload(), 0.0
         self._jobs: dict[object, float] = {}
         self._kinds_restored: dict[int, object] = {}
         self._durations: deque[float] = deque(maxlen=8)
@@ -249,15 +249,20 @@ class LiveLoop:
         return results
 
     def deliver(self, originals: Originals, results: dict[int, Result] | None) -> None:
+        began = time.monotonic()
         for camera, (frame, original) in originals.items():
             self.feeds[camera].deliver(frame, original, (results or {}).get(camera))
+        self._delivery_seconds = time.monotonic() - began
 
     def served(self, originals: Originals, seconds: float) -> None:
         self._durations.append(seconds)
         group = self._group
         if group is not None and group.look.cleans:
             height = max(original.pixels.shape[0] for _, original in originals.values())
-            self._overload.note(height, sum(feed.skipped for feed in self.feeds), group.cleaning_seconds, seconds)
+            rendering = sum(sum(group.stage_seconds[camera].values()) for camera in originals)
+            fixed = max(seconds - rendering - self._delivery_seconds, 0)
+            skipped = sum(feed.skipped for feed in self.feeds)
+            self._overload.note(height, skipped, group.cleaning_seconds, seconds, fixed)
             for camera in originals:
                 self.feeds[camera].health.cleaning.add(group.cleaning_seconds)
 

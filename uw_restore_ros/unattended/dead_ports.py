@@ -29,7 +29,9 @@ class DeadPorts:
     def hold(self, killed: bool) -> None:
         """From the node's end until its next life has ports of its own."""
         self.release()
-        self._dead = list(dict.fromkeys(self._dead + self._living * killed))[-_MOST_PORTS:]
+        # A port that its senders have given up is deleted, and is safe again.
+        locks = dict.fromkeys(self._dead + self._living * killed)
+        self._dead = [path for path in locks if Path(path.removesuffix("_el")).exists()][-_MOST_PORTS:]
         self._living = []
         for path in self._dead:
             with suppress(OSError):  # Another process has the port by now.
