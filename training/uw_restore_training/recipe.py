@@ -83,8 +83,6 @@ class Grading(Section):
     pairs: Annotated[int, Field(ge=0, le=1_000_000)] = 0
     real: Share = 0.0
     truth: Share = 0.0
-    contrast: Weight = 1.0
-    saturation: Weight = 1.0
 
 
 class Optimiser(Section):

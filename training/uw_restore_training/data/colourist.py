@@ -15,17 +15,17 @@ _SIZE = 64
 _FINE, _NEAR, _BROAD = 1.0, 2.5, 5.0
 _ORDINARY_LIGHT = 0.35
 _CLIPPED_SHARE, _BLACK, _WHITE, _MOST_GAIN = 0.0015, 0.02, 0.95, 3.0
-_BALANCING, _MIDDLE_GREY, _EXPOSING = 0.35, 0.46, 0.2
-_S_CURVE, _SHARPENING = 0.15, 0.05
+_BALANCING, _MIDDLE_GREY, _EXPOSING = 0.42, 0.46, 0.2
+_S_CURVE, _BOLDNESS = 0.15, 0.09
+_BARE = 0.008, 0.018
+"""The median detail, as a share of the light, under which a frame is bare, and over which it is not."""
+_ANCHORING, _LIGHT_KEPT = 0.9, 0.5
 _PLAIN_DETAIL, _CALMING, _KEPT_OF_GREEN, _KEPT_OF_BLUE = 0.008, 0.6, 0.3, 0.8
 _FALL_OFF_KEPT, _TINTS_KEPT = 0.5, 0.55
 
 
 class Colourist:
-    """A network in doubt takes the middle way, and so comes out paler than its references. Theirs can be bolder."""
-
-    def __init__(self, device: torch.device, contrast: float = 1.0, saturation: float = 1.0) -> None:
-        self._contrast, self._saturation = contrast, saturation
+    def __init__(self, device: torch.device) -> None:
         self._blurs = {sigma: blur_matrix(_SIZE, sigma).to(device) for sigma in (_FINE, _NEAR, _BROAD)}
 
     def __call__(self, raw: Tensor, truth: Tensor | None = None, truth_share: Tensor | float = 0.0) -> Tensor:
@@ -34,8 +34,8 @@ class Colourist:
         picture = self._balanced(_levelled(_with_lost_colours(raw)), raw)
         if truth is not None:
             picture = picture + truth_share * (_levelled(truth) - picture)
-        picture = self._with_calm_water(self._crisp(picture), raw)
-        return self._evenly_lit(_without_violet(picture, raw), raw).clamp(0, 1)
+        picture = self._with_calm_water(_bold(picture), raw)
+        return self._anchored(self._evenly_lit(_without_violet(picture, raw), raw), raw).clamp(0, 1)
 
     def _blur(self, images: Tensor, sigma: float) -> Tensor:
         return self._blurs[sigma] @ _small(images) @ self._blurs[sigma].T
@@ -53,23 +53,14 @@ class Colourist:
         exposure = (light + _EXPOSING * (_MIDDLE_GREY - light)).log() / light.log()
         return ((picture + 1e-4).log() * (neutral * exposure).clamp(0.5, 2)).exp()
 
-    def _crisp(self, picture: Tensor) -> Tensor:
-        picture = picture.clamp(0, 1)
-        picture = torch.lerp(picture, picture * picture * (3 - 2 * picture), _S_CURVE)
-        picture = picture + (self._contrast - 1) * (picture - _MIDDLE_GREY)
-        picture = picture + (self._saturation - 1) * (picture - _luma(picture))
-        return picture + _SHARPENING * (_luma(picture) - _like(picture, self._blur(_luma(picture), _NEAR)))
-
     def _with_calm_water(self, picture: Tensor, raw: Tensor) -> Tensor:
-        """Stretched, plain water takes any hue. It gets its own back: most of it if blue, and a little if not."""
+        """Stretched, plain water takes any hue. It gets its own back."""
         plain = 1 / (1 + (self._detail(picture) / _PLAIN_DETAIL) ** 3)
         before, after = (
             self._blur(_small(each) * (plain + 0.02), _NEAR) / self._blur(plain + 0.02, _NEAR)
             for each in (raw, picture)
         )
-        blueness, (red, green, blue) = _blueness(before), before.split(1, 1)
-        hue = torch.cat([red, green - 0.6 * blueness * (green - 0.7 * blue).clamp(min=0), blue], 1)
-        water = _luma(after) + (hue - _luma(hue)) * (_KEPT_OF_GREEN + (_KEPT_OF_BLUE - _KEPT_OF_GREEN) * blueness)
+        water, (red, green, blue) = _luma(after) + _kept_hue(before), before.split(1, 1)
         # A hull or an animal can be plain too, but water is never red.
         watery = _ramp((torch.maximum(green, blue) - red) / (before.amax(1, keepdim=True) + 0.02), -0.2, 0)
         return picture + _like(picture, _CALMING * plain * watery * (water - after))
@@ -90,6 +81,21 @@ class Colourist:
         tints = self._blur(picture - _luma(picture), _BROAD)
         watery = _ramp(self._blur(raw[:, 1:2] - raw[:, :1], _BROAD) / theirs, -0.3, 0)
         return picture + _like(picture, smooth * not_blue * (relighting - (1 - _TINTS_KEPT) * watery * tints))
+
+    def _anchored(self, picture: Tensor, raw: Tensor) -> Tensor:
+        """In a bare frame, each thing that drifts by would set the levels. Its mean follows the camera's instead."""
+        light, mean = _luma(_small(raw)), _mean(raw)
+        detail = (light - self._blur(light, _FINE)).abs().flatten(1).median(1).values[:, None, None, None]
+        bare = (1 - _ramp(detail / (_mean(light) + 0.02), *_BARE)) * (1 - _blueness(mean) / 2)
+        level = _MIDDLE_GREY * (_luma(mean) / _MIDDLE_GREY) ** _LIGHT_KEPT
+        return picture + _ANCHORING * bare * (level + _kept_hue(mean) - _mean(picture))
+
+
+def _kept_hue(water: Tensor) -> Tensor:
+    """Most of it if blue, and a little if not."""
+    blueness, (red, green, blue) = _blueness(water), water.split(1, 1)
+    hue = torch.cat([red, green - 0.6 * blueness * (green - 0.7 * blue).clamp(min=0), blue], 1)
+    return (hue - _luma(hue)) * (_KEPT_OF_GREEN + (_KEPT_OF_BLUE - _KEPT_OF_GREEN) * blueness)
 
 
 def _exposed(raw: Tensor) -> Tensor:
@@ -112,6 +118,13 @@ def _levelled(picture: Tensor) -> Tensor:
     gain = full.clamp(max=_MOST_GAIN)
     middle = torch.lerp((mean.mean(1, keepdim=True) + _MIDDLE_GREY) / 2, _BLACK + (mean - low) * full, gain / full)
     return torch.lerp(picture, middle + (picture - mean) * gain, 0.95).clamp(0, 1)
+
+
+def _bold(picture: Tensor) -> Tensor:
+    """A network in doubt takes the middle way, and so comes out paler than what it learns from."""
+    picture = picture.clamp(0, 1)
+    picture = torch.lerp(picture, picture * picture * (3 - 2 * picture), _S_CURVE)
+    return picture + _BOLDNESS * (picture - _MIDDLE_GREY)
 
 
 def _without_violet(picture: Tensor, raw: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ method: supervised
 terms: commercial
 network: {architecture: retinex, revision: 3, working_size: 64, map_size: 32}
 data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 32}
-augment: {min_crop: 0.92, synthetic: 1, air: 0.09, glints: 0.02, darkness: 0.08, grey: 0.01, intrusions: 0.35}
+augment: {min_crop: 0.92, synthetic: 1, air: 0.09, glints: 0.04, darkness: 0.08, grey: 0.01, intrusions: 0.35}
 grading: {pairs: 16000, real: 0.15, truth: 0.25}
-optimiser: {name: muon, steps: 10000, learning_rate: 2.5e-3, warmup_steps: 100, weight_decay: 0.1, ema: 0.997, cuda_graph: true}
+optimiser: {name: muon, steps: 8000, learning_rate: 2.5e-3, warmup_steps: 100, weight_decay: 0.1, ema: 0.997, cuda_graph: true}
 supervised: {l1: 0, psnr: 0.01}

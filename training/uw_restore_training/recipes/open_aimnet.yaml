@@ -2,22 +2,21 @@
 version: 1
 method: supervised
 terms: commercial
-network: {architecture: aimnet, working_size: 64, map_size: 32, start_from: "recipe:open"}
-data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 96}
-augment: {min_crop: 0.92, synthetic: 1, air: 0.09, glints: 0.02, darkness: 0.08, grey: 0.01, intrusions: 0.35}
+network: {architecture: aimnet, working_size: 64, map_size: 16, start_from: open}
+data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 24}
+augment: {min_crop: 0.92, synthetic: 1, air: 0.08, glints: 0.04, darkness: 0.08, grey: 0.01, intrusions: 0.35}
 grading: {pairs: 16000, real: 0.15, truth: 0.25}
-optimiser: {name: muon, steps: 2500, learning_rate: 9.0e-4, warmup_steps: 100, weight_decay: 0.1, ema: 0.997, precision: bf16, cuda_graph: true}
+optimiser: {name: muon, steps: 2000, learning_rate: 1.0e-3, warmup_steps: 50, weight_decay: 0.1, ema: 0.995, cuda_graph: true}
 supervised: {l1: 0, psnr: 0.01, gradient: 0.02}
 ---
 # Semi-UIR in full on the real underwater photos. The open scorer also gives the contrastive term its features.
 version: 1
 method: semi_uir
-seed: 1
 terms: commercial
-network: {architecture: aimnet, working_size: 64, map_size: 32}
-data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 96, unlabeled_batch_size: 24}
-augment: {min_crop: 0.92, synthetic: 1, air: 0.09, glints: 0.02, darkness: 0.08, grey: 0.01, intrusions: 0.35}
+network: {architecture: aimnet, working_size: 64, map_size: 16}
+data: {scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 24, unlabeled_batch_size: 6}
+augment: {min_crop: 0.92, synthetic: 1, air: 0.08, glints: 0.04, darkness: 0.08, grey: 0.01, intrusions: 0.35}
 grading: {pairs: 16000, real: 0.15, truth: 0.25}
-optimiser: {name: muon, steps: 800, learning_rate: 4.0e-4, warmup_steps: 50, weight_decay: 0.1, ema: 0.995, precision: bf16, cuda_graph: true}
+optimiser: {name: muon, steps: 400, learning_rate: 3.0e-4, warmup_steps: 20, weight_decay: 0.1, ema: 0.99, cuda_graph: true}
 supervised: {l1: 0, psnr: 0.01, gradient: 0.02}
-semi_uir: {scorer: "recipe:open_ranker", features: {name: scorer}, view: robot, weight: 0.3, contrastive: 0.03}
+semi_uir: {scorer: open-ranker, features: {name: scorer}, view: robot, weight: 0.3, contrastive: 0.03}
