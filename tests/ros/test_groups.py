@@ -147,7 +147,7 @@ def test_max_rate_does_not_starve_a_slower_partner(phase):
 
 
 @pytest.mark.parametrize(
-    ("cleaning", "rest", "remedy"), [(0.04, 0.01, "720"), (0.08, 0.01, "540"), (0.04, 0.1, "rate")]
+    ("cleaning", "rest", "remedy"), [(0.035, 0.01, "720"), (0.065, 0.01, "540"), (0.04, 0.1, "rate")]
 )
 def test_an_overloaded_cleaner_is_given_a_height_that_fits(cleaning, rest, remedy):
     load = overload.Overload()

@@ -7,7 +7,7 @@ from uw_restore_core.live.health import Meter
 # The cleaner is blamed once this share of frames is skipped while it takes this share of the camera's time.
 _NOTABLE_SKIPPING, _NOTABLE_CLEANING = 0.1, 0.2
 _HEIGHTS = (2160, 1440, 1080, 900, 720, 540, 480, 360, 240)
-_USABLE_SHARE = 0.85  # Of a frame's period. With none to spare, jitter would still cost frames.
+_USABLE_SHARE = 0.75  # Of a frame's period. The rest is for the shrinking itself, and for jitter.
 _NOTABLE_CHANGE = 0.2  # Less leaves the advice as it is, so that it does not flicker.
 
 
