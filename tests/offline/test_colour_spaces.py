@@ -98,7 +98,7 @@ def test_each_way_of_naming_a_space(cli, restorer, tmp_path, name, ending):
 
 @pytest.mark.parametrize("gamma", [1.8, 1.0])
 def test_16_bit_prophoto_keeps_its_profile_and_its_precision(cli, restorer, tmp_path, gamma):
-    wide, srgb, dim = profile(D50, PROPHOTO, gamma), imagecodecs.cms_profile("srgb"), SMOOTH * np.uint16(120)
+    wide, srgb, dim = profile(D50, PROPHOTO, gamma), imagecodecs.cms_profile("srgb"), SMOOTH.astype(np.uint16) * 120
     exact = {"colorspace": "rgb", "outcolorspace": "rgb", "intent": 1, "flags": imagecodecs.CMS.FLAGS.NOOPTIMIZE}
     tifffile.imwrite(
         tmp_path / "in.tif",

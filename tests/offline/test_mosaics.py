@@ -79,7 +79,7 @@ def test_the_surround_steers_nothing_and_stays_marked(cli, tmp_path, mark):
 
 def test_nor_does_it_steer_a_lock_or_the_depth_that_is_assumed(cli, tmp_path):
     for fill in (0, 65535):
-        source = write_mosaic(tmp_path / f"{fill}.tif", "nodata", fill, SCENE * np.uint16(16))
+        source = write_mosaic(tmp_path / f"{fill}.tif", "nodata", fill, SCENE.astype(np.uint16) * 16)
         assert "12 bits" in cli("enhance", source, tmp_path / f"out{fill}.tif", "--lock", tmp_path / f"{fill}.json")
         result = tifffile.imread(tmp_path / f"out{fill}.tif")
         assert np.array_equal((result == fill).any(axis=2), ~INSIDE) and (result[~INSIDE] == fill).all()
