@@ -3,6 +3,7 @@ import json
 import os
 import shlex
 import socket
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ from typer.testing import CliRunner
 from uw_restore_core import Look, RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
 from uw_restore_training.detection.commands import compare_detector, restore_dataset
-from uw_restore_training.detection.comparison import check_classes, summarise
+from uw_restore_training.detection.comparison import check_classes, scenes_of, summarise
 from uw_restore_training.detection.dataset import label_path, read_dataset
 from uw_restore_training.detection.detector import Detector, import_ultralytics
 from uw_restore_training.detection.picture import LOST, WON, draw_changes
@@ -283,6 +284,28 @@ def test_resampling_scenes_is_not_fooled_by_repeated_frames():
     assert (by_image, by_scene) == pytest.approx([0.5 / 120**0.5, 0.5 / 6**0.5], rel=0.2)
 
 
+def test_a_gain_in_two_clips_of_thirty_is_not_recommended_however_many_frames_they_have():
+    images = [Path(f"dive_{clip}_{frame}.jpg") for clip in range(30) for frame in range(10)]
+    matches = {RAW: [HIT] * 100 + [MISS] * 200, Setting("open"): [HIT] * 120 + [MISS] * 180}
+    assert summarise(matches, {0: "urchin"}, 200)["recommended_setting"]
+    by_clip = summarise(matches, {0: "urchin"}, 200, scenes_of(images, r"_(\d+)_"))
+    assert by_clip["resampled"] == "scenes" and "no setting helps" in by_clip["recommendation"]
+    assert (
+        "1 scenes are too few" in summarise(matches, {0: "urchin"}, 20, scenes_of(images, "^[^_]+"))["recommendation"]
+    )
+    for pattern, problem in (("(", "no regular expression"), ("^clip", "finds nothing in dive_0_0.jpg")):
+        with pytest.raises(RestoreError, match=problem):
+            scenes_of(images, pattern)
+
+
+def test_the_default_for_a_detector_changes_no_pixel():
+    file = Path(__file__).parents[2] / "config/detector.yaml"
+    stream = Restorer(backend="onnxruntime", **yaml.safe_load(file.read_bytes())["/**"]["ros__parameters"]).stream()
+    noise = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
+    for frame in (render_scene(128, 96), render_scene(128, 96, 1), noise, noise // 16):
+        assert np.array_equal(stream(frame), frame)
+
+
 @pytest.mark.parametrize(
     ("raw_hits", "restored_hits", "images", "strength", "wording"),
     [
@@ -345,11 +368,23 @@ def test_compare_detector_sees_what_restoration_changes(ultralytics, data, tmp_p
     detector = write_onnx_detector(tmp_path / "red.onnx", 0.3 * raw + 0.7 * restored, np.sign(restored - raw))
     before = contents(data.parent)
 
-    text = run(compare_detector, detector, data, "--output", tmp_path / "out", "--strength", 1, "--strength", 0.4)
+    text = run(
+        compare_detector,
+        detector,
+        data,
+        "--output",
+        tmp_path / "out",
+        "--strength",
+        1,
+        "--strength",
+        0.4,
+        "--scene",
+        ".+",
+    )
     report = json.loads((tmp_path / "out/comparison.json").read_text())
     assert [(row["strength"], row["boxes_won"]) for row in report["results"]] == [(0, 0), (0.4, 0), (1, 20)]
     assert [row["mAP50-95"]["value"] for row in report["results"]] == pytest.approx([0, 0, 0.995])
-    assert "Restore at strength 1" in text
+    assert "Restore at strength 1" in text and report["resampled"] == "scenes"
     assert deployed_by(text) == STILL_DEFAULTS | {"model": "retinex", "strength": 1.0, "clarity": 0.0, "mask": ""}
     assert Image.open(tmp_path / "out/boxes.png").width == 1120
     assert contents(data.parent) == before

@@ -64,6 +64,9 @@ def compare_detector(
         list[float] | None, typer.Option(help="A clarity to try beside 0; repeat for more. Default: 0.5 and 1.")
     ] = None,
     mask: MaskOption = None,
+    scene: Annotated[
+        str | None, typer.Option(help="A regular expression that finds the clip or dive in an image's name.")
+    ] = None,
 ) -> None:
     """Measure a detector's mAP on raw and restored frames, and recommend which to feed it."""
     from uw_restore_core import Look
@@ -72,7 +75,7 @@ def compare_detector(
     from uw_restore_tools.batches.run import say
     from uw_restore_tools.photos.photo import Photo
     from uw_restore_tools.photos.writer import write_photo
-    from uw_restore_training.detection.comparison import check_classes, detect_all, summarise
+    from uw_restore_training.detection.comparison import check_classes, detect_all, scenes_of, summarise
     from uw_restore_training.detection.dataset import read_dataset
     from uw_restore_training.detection.detector import Detector
     from uw_restore_training.detection.picture import draw_changes
@@ -88,6 +91,7 @@ def compare_detector(
         raise RestoreError(f"{output} is taken. Name another --output folder, or pass --overwrite to replace a report.")
     dataset = read_dataset(data)
     labelled = dataset.labelled(split)
+    scenes = None if scene is None else scenes_of(list(labelled), scene)
     detect = Detector(detector, image_size, device)
     check_classes(dataset, detect.names)
 
@@ -99,7 +103,7 @@ def compare_detector(
                 restorers[name] = opened.enter_context(closing(Restorer(name, backend, mask=mask)))
         settings = candidates(list(restorers), strengths, clarities)
         matches = detect_all(detect, labelled, restorers, settings)
-        summary = summarise(matches, dataset.names, _RESAMPLES)
+        summary = summarise(matches, dataset.names, _RESAMPLES, scenes)
         best = summary["recommended_setting"]
         shown = next((each for each in settings if each.in_report() == best), None)
         shown = shown or Setting(settings[0].model, Look(max(strengths)))
@@ -122,7 +126,7 @@ def _print_table(summary: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    caption = f"{summary['images']} images, {summary['boxes']} boxes; 95% intervals, paired by image"
+    caption = f"{summary['images']} images, {summary['boxes']} boxes; 95% paired intervals over {summary['resampled']}"
     headings = ("model", "strength", "clarity", "mAP50", "mAP50-95", "its change", "won/lost")
     table = Table(*headings, caption=caption, box=None, padding=(0, 1, 0, 0))
     for row in summary["settings"]:

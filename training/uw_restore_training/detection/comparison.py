@@ -1,5 +1,6 @@
 """One detector on raw frames and with several settings, and what to conclude."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from uw_restore_training.detection.setting import RAW, Setting
 
 SHOWN_CONFIDENCE = 0.25
 # With fewer, resampling has too little to draw from and its intervals are far too narrow.
-_FEWEST_IMAGES = 20
+_FEWEST_DRAWN = 20
 
 
 def check_classes(dataset: Dataset, detector_names: Mapping[int, str]) -> None:
@@ -28,6 +29,20 @@ def check_classes(dataset: Dataset, detector_names: Mapping[int, str]) -> None:
             f"The detector's classes ({', '.join(list(detector_names.values())[:8])}) are not those of {dataset.path} "
             f"({', '.join(list(dataset.names.values())[:8])}). Use the names and order that it was trained with."
         )
+
+
+def scenes_of(images: Sequence[Path], pattern: str) -> list[str]:
+    """What the pattern finds in each image's name: its first group, or else the whole match."""
+    try:
+        finder = re.compile(pattern)
+    except re.error as error:
+        raise RestoreError(f"--scene '{pattern}' is no regular expression: {error}. Try '^[^_]+'.") from None
+    scenes = []
+    for image in images:
+        if not (found := finder.search(image.stem)):
+            raise RestoreError(f"--scene '{pattern}' finds nothing in {image.name}. Give one that fits every name.")
+        scenes.append(found[1 if found.lastindex else 0] or "")
+    return scenes
 
 
 def detect_all(
@@ -49,10 +64,16 @@ def detect_all(
     return matches
 
 
-def summarise(matches: Mapping[Setting, Sequence[Matches]], names: Mapping[int, str], resamples: int) -> dict[str, Any]:
+def summarise(
+    matches: Mapping[Setting, Sequence[Matches]],
+    names: Mapping[int, str],
+    resamples: int,
+    scenes: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    drawn = (len(set(scenes)), "scenes") if scenes else (len(matches[RAW]), "images")
     scorers = {setting: Scorer(images) for setting, images in matches.items()}
     scores = {setting: scorer.score() for setting, scorer in scorers.items()}
-    draws = {setting: scorer.bootstrap(resamples) for setting, scorer in scorers.items()}
+    draws = {setting: scorer.bootstrap(resamples, scenes) for setting, scorer in scorers.items()}
     rows = {}
     for setting, images in matches.items():
         row: dict[str, Any] = setting.in_report()
@@ -72,7 +93,7 @@ def summarise(matches: Mapping[Setting, Sequence[Matches]], names: Mapping[int, 
     def best_of(tried: Sequence[Setting]) -> tuple[Setting, str]:
         # The best of several looks good by luck more often than one would, so its interval is widened.
         bounds = {key: interval(draws[key][:, 1] - draws[RAW][:, 1], 1 - 0.05 / len(tried)) for key in tried}
-        return _recommend({key: score[1] for key, score in scores.items()}, bounds, len(matches[RAW]))
+        return _recommend({key: score[1] for key, score in scores.items()}, bounds, *drawn)
 
     _, *tried = matches
     best, advice = best_of(tried)
@@ -82,6 +103,7 @@ def summarise(matches: Mapping[Setting, Sequence[Matches]], names: Mapping[int, 
         "images": len(matches[RAW]),
         "boxes": sum(len(image.truth) for image in matches[RAW]),
         "resamples": resamples,
+        "resampled": drawn[1],
         "results": [rows[setting] for setting in (RAW, *plain)],
         "recommended_strength": best_of(plain)[0].look.strength,
         "settings": list(rows.values()),
@@ -97,10 +119,10 @@ def box_changes(raw: Matches, restored: Matches) -> tuple[set[int], set[int]]:
 
 
 def _recommend(
-    scores: Mapping[Setting, float], bounds: Mapping[Setting, list[float]], images: int
+    scores: Mapping[Setting, float], bounds: Mapping[Setting, list[float]], count: int, unit: str
 ) -> tuple[Setting, str]:
-    if images < _FEWEST_IMAGES:
-        return RAW, f"Keep raw frames for now: {images} images are too few to tell. Label at least {_FEWEST_IMAGES}."
+    if count < _FEWEST_DRAWN:
+        return RAW, f"Keep raw frames for now: {count} {unit} are too few to tell. Label at least {_FEWEST_DRAWN}."
     if better := [setting for setting, (low, _) in bounds.items() if low > 0]:
         best = max(better, key=scores.__getitem__)
         return best, f"Restore at {best}: mAP50-95 rises by {scores[best] - scores[RAW]:.3f}, beyond chance."
