@@ -1,7 +1,7 @@
 # For a detector that learned from raw frames: ros2 launch uw_restore enhance.launch.py params_file:=detector
-# docs/evidence/detection.md has the study behind it. `uw-restore-train compare-detector` measures your own detector.
 /**:
   ros__parameters:
     model: open
-    # The camera's own colours. Fully restored frames cost such a detector accuracy.
+    # The camera's own pixels: full restoration can cost such a detector accuracy, and no weaker one is proven safe.
+    # `uw-restore-train compare-detector` writes a file to use instead, if it finds a better setting for yours.
     strength: 0.0
