@@ -7,17 +7,30 @@ import cv2
 import numpy as np
 import pytest
 
+from uw_restore_core import Lock
+
 from .make_videos import SCENE, decode, ffmpeg, make_video, needs_ffmpeg, sound_packets
 
 pytestmark = needs_ffmpeg
 H264 = ("-c:v", "libx264", "-pix_fmt", "yuv420p")
+CLIPS = {}
 
 
 def clip(path, *options, sound="aac", rate=48000):
     """Two seconds, with a flash and a beep together at 1.0 s."""
     beep = ("-f", "lavfi", "-i", f"aevalsrc='sin(3000*t)*between(t,1,1.1)':d=2:s={rate}", "-c:a", sound)
     flash = ("-vf", "drawbox=c=white:t=fill:enable='between(t,0.99,1.09)'")
-    return ffmpeg(path, *beep, *flash, *H264, "-g", "10", *options, seconds=2)
+    if (key := (path.suffix, options, sound, rate)) not in CLIPS:
+        CLIPS[key] = ffmpeg(path, *beep, *flash, *H264, "-g", "10", *options, seconds=2).read_bytes()
+    path.write_bytes(CLIPS[key])
+    return path
+
+
+@pytest.fixture
+def unchanged(tmp_path):
+    """Keeps the levels as --strength 0 does, without running the network on each frame."""
+    Lock(np.eye(3, 4)).write(tmp_path / "unchanged.json")
+    return f"--lock={tmp_path / 'unchanged.json'}"
 
 
 def onsets(times, levels):
@@ -45,20 +58,20 @@ def assert_in_step(path, count):
     ],
     ids=["restart", "forward", "other track numbers", "converted"],
 )
-def test_joined_clips_follow_on_with_their_sound(cli, tmp_path, later, sound, suffix):
+def test_joined_clips_follow_on_with_their_sound(cli, unchanged, tmp_path, later, sound, suffix):
     first = clip(tmp_path / "a.ts", sound=sound).read_bytes()
     second = clip(tmp_path / "b.ts", *later.get("options", ()), sound=sound, rate=later.get("rate", 48000)).read_bytes()
     (tmp_path / "in.ts").write_bytes(first + second + first)
-    assert "its clock jumps" in cli("enhance", tmp_path / "in.ts", tmp_path / f"out{suffix}", "--strength", 0)
+    assert "its clock jumps" in cli("enhance", tmp_path / "in.ts", tmp_path / f"out{suffix}", unchanged)
     times = assert_in_step(tmp_path / f"out{suffix}", 3)
     assert len(times) == 150 and set(np.diff(times)) == {40}
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_a_repeated_stamp_in_the_sound_loses_nothing(cli, tmp_path, suffix):
+def test_a_repeated_stamp_in_the_sound_loses_nothing(cli, unchanged, tmp_path, suffix):
     source = clip(tmp_path / "in.mkv", "-bsf:a", r"setts=ts=if(eq(N\,20)\,PREV_OUTDTS\,TS)")
     assert sound_packets(source)[19][0] == sound_packets(source)[20][0]
-    assert "repeated" in cli("enhance", source, tmp_path / f"out{suffix}", "--strength", 0)
+    assert "repeated" in cli("enhance", source, tmp_path / f"out{suffix}", unchanged)
     assert_in_step(tmp_path / f"out{suffix}", 1)
     assert [data for _, data in sound_packets(tmp_path / f"out{suffix}")] == [data for _, data in sound_packets(source)]
 
