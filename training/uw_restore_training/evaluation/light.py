@@ -1,4 +1,4 @@
-"""Highlights, black water, lamps, lasers and passing animals, on stills. docs/robot-picture.md gives the methods."""
+"""Highlights, black water, lamps, lasers and passing animals, on stills. docs/evidence/picture.md gives the methods."""
 
 from collections.abc import Callable, Sequence
 
