@@ -36,8 +36,6 @@ def survey_lock(path: Path, photos: Sequence[Path], restorer: Restorer, grey: Bo
                 "name a new one, or leave out --grey."
             )
         return lock
-    if not photos:
-        raise RestoreError(f"{path} does not exist, and there are no photos to fit it to. Add stills from the survey.")
     say(f"Fitting one correction to {min(len(photos), _PHOTOS)} photos, to be stored in {path}.", stderr=True)
     lock = _fit_to_photos(photos, restorer)
     if card:
