@@ -1,4 +1,4 @@
-"""The picture as a robot meets it: intrusions, darkness, lamps and flicker. docs/evidence/picture.md gives the methods."""
+"""The picture as a robot meets it: intrusions, darkness, lamps and flicker. See docs/evidence/picture.md."""
 
 import json
 from collections import defaultdict
@@ -104,7 +104,9 @@ class RobotTests:
         self.tests = [test for test, folder in needs if (root / folder).is_dir()]
         self.absent = sorted({folder for test, folder in needs if test not in self.tests})
         if not self.tests:
-            raise RestoreError(f"{root} holds none of the folders {', '.join(self.absent)}. See docs/evidence/picture.md.")
+            raise RestoreError(
+                f"{root} holds none of the folders {', '.join(self.absent)}. See docs/evidence/picture.md."
+            )
 
     def run(self, subject: Subject) -> Scores:
         return {name: float(score) for test in self.tests for name, score in test(subject).items()}
