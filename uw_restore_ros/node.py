@@ -53,6 +53,7 @@ class EnhanceNode(Node):
         self._memory = Memory(launch_folder())
         settings = declare_settings(self, self._memory.values)
         self._logged: set[Condition] = set()
+        self._lagging: set[int] = set()
 
         self._leader = sharing.Leader() if settings.correction_from else None
         self._leader_topic = self._resolve("correction_from", settings.correction_from) if self._leader else ""
@@ -168,11 +169,12 @@ class EnhanceNode(Node):
 
     def _report(self) -> None:
         loop, report, found = self.worker.loop, DiagnosticArray(), {}
+        of_group = self._group_conditions()
         for index, camera in enumerate(self._cameras):
             conditions = [
                 *camera.status.conditions(self._own_topics),
                 *loop.conditions(index),
-                *self._group_conditions(),
+                *of_group,
             ]
             found.update(dict.fromkeys(conditions))
             figures = loop.description | self.worker.figures(index)
@@ -185,16 +187,19 @@ class EnhanceNode(Node):
         self._diagnostics.publish(report)
 
     def _group_conditions(self) -> list[Condition]:
-        loop, texts = self.worker.loop, []
+        """Call it once for each report."""
+        loop, texts, silent = self.worker.loop, [], self.worker.loop.silent
+        lagging = {each for each in silent if loop.feeds[each].health.inputs.quiet_seconds() < _FLOWING_SECONDS}
+        lagged, self._lagging = self._lagging, lagging  # Once may be a stall, which it is catching up on.
         if not any(feed.health.receiving for feed in loop.feeds):
             return []
         if self._leader and self._leader.silent:
             texts.append(
                 f"No corrections on {self._leader_topic}, so using our own; set share_correction:=true on its node."
             )
-        for camera in loop.silent:
+        for camera in silent:
             topic = self._cameras[camera].input.topic
-            if loop.feeds[camera].health.latencies.quiet_seconds() < _FLOWING_SECONDS:
+            if camera in lagged & lagging:
                 texts.append(f"The stamps of {topic} lag too far to be matched; put the cameras on one clock.")
             else:
                 texts.append(f"No frames from {topic}; the other cameras go on without it until it is back.")

@@ -189,4 +189,6 @@ def test_a_real_pair_has_its_own_topics_calibrations_and_statuses(bench):
     assert status.level == DiagnosticStatus.WARN
     bench.restored(cameras[0], left, frames[0])
     bench.wait(both_restoring, film)
-    assert node.stop() == 0
+    bench.node.destroy_publisher(cameras[1])
+    status = bench.wait(lambda: bench.status("any more", "right/enhance"), lambda: film(1))
+    assert status.level == DiagnosticStatus.ERROR and node.stop() == 0

@@ -114,12 +114,14 @@ class CameraInput:
         if self._images.open(kind, self.topic, self.reliable, depth, qos_overriding_options=options):
             self._restart()
 
-    def find_wiring_fault(self, own_topics: list[str]) -> str | None:
+    def find_wiring_fault(self, own_topics: list[str], was_heard: bool) -> str | None:
         if self._classes[self._type] is None:
             return topics.explain_missing_package(self.topic, self._type)
+        offers = self._offers(self.topic)
+        if was_heard and not offers:
+            return f"No publisher on {self.topic} any more; check the camera, its cable and its driver."
         image_topics = [name for name in self._published(set(self._classes)) if name not in own_topics]
         must_be_reliable = self._reliability == "reliable"
-        offers = self._offers(self.topic)
         return topics.find_wiring_fault(self.topic, self._type, must_be_reliable, offers, image_topics)
 
     def find_stray_infos(self) -> list[str]:

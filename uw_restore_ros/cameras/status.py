@@ -29,7 +29,7 @@ class CameraStatus:
             return self._calibration_conditions()
         if time.monotonic() - (listening_since or self._started_at) < WINDOW_SECONDS:
             return []
-        fault = camera.find_wiring_fault(own_topics)
+        fault = camera.find_wiring_fault(own_topics, was_heard=self._health.total("frames_received") > 0)
         if listening_since is None:
             return [Condition(Level.WARN, fault)] if fault else []
         advice = dds.large_frame_advice(get_rmw_implementation_identifier(), os.environ)
