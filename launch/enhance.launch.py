@@ -54,7 +54,7 @@ class Unattended:
     def watch(self, context: LaunchContext) -> None:
         """On the event loop itself, so that the launch still ends once it has no process left."""
         pid = (self.process.process_details or {}).get("pid") if self.process else None
-        if pid and (fault := self._watchdog.check(pid)):
+        if pid and not context.is_shutdown and (fault := self._watchdog.check(pid)):
             self._say(f"{fault}, and is killed.")
         context.asyncio_loop.call_later(CHECK_SECONDS, self.watch, context)
 
