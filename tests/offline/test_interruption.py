@@ -10,7 +10,6 @@ import threading
 import time
 from contextlib import suppress
 from fractions import Fraction
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -130,11 +129,11 @@ def test_a_full_disk_stops_the_whole_run_and_keeps_the_earlier_output(cli, tmp_p
         cv2.imwrite(str(tmp_path / "in" / f"{index}.png"), NOISE)
     (tmp_path / "out" / "0.png").write_text("earlier")
 
-    def fill_up(path, data):
+    def fill_up(path):
         path.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr("uw_restore_core.atomic.sync", fill_up)
     assert cli("enhance", tmp_path / "in", tmp_path / "out", "--overwrite", status=1).count("disk filled up") == 1
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
 
