@@ -58,7 +58,7 @@ def test_every_matrix_and_range_by_its_tags_or_the_override(tagged):
             restored = stream(raw)
             assert isinstance(restored, Planes) and error(as_rgb(raw)) <= 2
             assert error(as_viewed(encoder, restored), swapped) <= 4
-            panel = cv2.imdecode(np.frombuffer(preview_jpeg(Pair(raw, restored, 1, 0), 1), np.uint8), 1)
+            panel = cv2.imdecode(np.frombuffer(preview_jpeg(Pair(raw, restored, 1, 0, True), 1), np.uint8), 1)
             assert error(panel[..., ::-1]) <= 5
 
 
