@@ -74,4 +74,8 @@ def test_split_and_stretched_frames_of_either_kind(layout, split):
     raw = from_decoder(chart("bt601", "limited").reformat(format=layout), RgbConverter())
     shown = as_viewed(LiveEncoder(8 * 10**6, hardware=False), with_square_pixels(side_by_side(raw, raw), 2.0))
     assert shown.shape == (48, 340, 3) and error(shown, as_rgb(raw)[:1, 17::34]) <= 4
-    assert cv2.imdecode(np.frombuffer(preview_jpeg(Pair(raw, raw, 1, 0), split), np.uint8), 1).shape == (48, 170, 3)
+    assert cv2.imdecode(np.frombuffer(preview_jpeg(Pair(raw, raw, 1, 0, True), split), np.uint8), 1).shape == (
+        48,
+        170,
+        3,
+    )
