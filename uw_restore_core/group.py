@@ -28,6 +28,7 @@ class Group:
     Attributes:
         uniform: Apply one global colour matrix. Two or more cameras always get one.
         untouched: For each camera, whether its last frame's colours were left alone, as unlit or featureless.
+        loading: Whether a frame of the last instant went uncleaned, because the cleaner was still being loaded.
         max_height: Taller frames are shrunk to it first. 0 is no limit.
     """
 
@@ -35,7 +36,7 @@ class Group:
         self._chains, self._renderers, self._look, self.max_height = chains, renderers, look, max_height
         self._shared = SharedMatrix()
         self._applied: list[Lock] = []
-        self._worth_locking = self._locked = self.uniform = False
+        self._worth_locking = self._locked = self.uniform = self.loading = False
         self.untouched = [False] * len(chains)
 
     def __len__(self) -> int:
@@ -58,6 +59,7 @@ class Group:
         restored = list(frames)
         for camera, plan in plans.items():
             restored[camera] = replace(given[camera], pixels=self._render(camera, pixels[camera], plan))
+        self.loading = any(self._renderers[camera].loading for camera in plans)
         return restored
 
     @property
@@ -97,8 +99,8 @@ class Group:
         given = [check_lock(lock) for lock in self._one_each(locks, "locks") if lock is not None]
         if given:
             self._applied = [lock or replace(given[0], flat_field=None) for lock in locks]
-            self._worth_locking, self._shared = True, SharedMatrix()
-        self.locked = bool(given)
+            self._shared = SharedMatrix()
+        self._worth_locking = self._locked = bool(given)
 
     @property
     def matrix(self) -> Array | None:
@@ -109,11 +111,6 @@ class Group:
     def cleaning_seconds(self) -> float:
         """What removing noise and snow took of each camera's last frame, in all."""
         return sum(renderer.cleaning_seconds for renderer in self._renderers)
-
-    @property
-    def loading(self) -> bool:
-        """Whether a last frame went uncleaned, because the cleaner was still being loaded."""
-        return any(renderer.loading for renderer in self._renderers)
 
     @property
     def stage_seconds(self) -> list[dict[str, float]]:

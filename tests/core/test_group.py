@@ -66,6 +66,19 @@ def test_a_camera_that_is_slower_leaves_or_rejoins_makes_no_step(restorer):
     assert np.abs(np.diff(means, axis=0)).max() < 0.3 * np.ptp(means, axis=0).max()
 
 
+def test_a_camera_that_fell_silent_while_the_cleaner_loaded_does_not_keep_the_group_loading(restorer, monkeypatch):
+    ready = []
+    monkeypatch.setattr(restorer.backend, "cleaner_is_ready", lambda _: bool(ready))
+    group, both = restorer.group(2), [Frame(LEFT), Frame(RIGHT)]
+    group(both)
+    group.look = group.look.changed(denoise=1)
+    group(both)
+    assert group.loading
+    ready.append(True)
+    group([Frame(LEFT), None])
+    assert not group.loading
+
+
 def test_a_covered_camera_stays_black_and_leaves_the_other_restored(restorer):
     left, right = restorer.group(2)([Frame(LEFT), Frame(np.zeros_like(LEFT))])
     assert right.rgb.max() <= 4 and np.abs(left.rgb.astype(int) - LEFT).mean() > 10
