@@ -40,6 +40,12 @@ class Lock:
         object.__setattr__(self, "matrix", matrix)
         object.__setattr__(self, "flat_field", field)
 
+    @property
+    def terms_warning(self) -> str:
+        """What to tell whoever applies it, if anything."""
+        warning = f"It was fitted with {self.model}, so it and its results are for non-commercial use only."
+        return warning if self.terms == NON_COMMERCIAL else ""
+
     def correction(self) -> Correction:
         if self.flat_field is None:
             return Correction.from_matrix(self.matrix)

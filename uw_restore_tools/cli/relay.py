@@ -172,6 +172,8 @@ def _read_lock(path: Path | None) -> Lock | None:
         raise RestoreError(f"--lock {path} does not exist. Fit it first, with `uw-restore enhance --lock` on stills.")
     lock = Lock.read(path)
     tell(f"Applying the correction stored in {path}; --model, --strength and --clarity do not change it.")
+    if lock.terms_warning:
+        tell(lock.terms_warning)
     return lock
 
 

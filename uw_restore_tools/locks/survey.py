@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from uw_restore_core.atomic import NOTHING, atomic_path
-from uw_restore_core.backends.terms import NON_COMMERCIAL
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
@@ -67,8 +66,8 @@ def _stored(path: Path) -> Lock | None:
         return None
     lock = Lock.read(path)
     say(f"Applying the correction stored in {path}; --model, --strength and --clarity do not change it.", stderr=True)
-    if lock.terms == NON_COMMERCIAL:
-        say(f"It was fitted with {lock.model}, so it and its results are for non-commercial use only.", stderr=True)
+    if lock.terms_warning:
+        say(lock.terms_warning, stderr=True)
     return lock
 
 
