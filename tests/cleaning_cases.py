@@ -60,7 +60,7 @@ def frames(width, height, kind):
     return [as_planes(frame, kind == "full") for frame in clip] if kind in ("limited", "full") else clip
 
 
-def clean(cleaning, clip, denoise, most_flow=5.0, noises=(1.6, 20), light=1.05, desnows=(0.7, 0, 0.7)):
+def clean(cleaning, clip, denoise, most_flow=5.0, noises=(1.6, 20), most_light=1.1, desnows=(0.7, 0, 0.7)):
     """Each frame's samples, in 8-bit levels."""
     random, grade, results = np.random.default_rng(1), Grade(Correction.from_matrix(IDENTITY_MATRIX)), []
     for number, frame in enumerate(clip):
@@ -69,6 +69,7 @@ def clean(cleaning, clip, denoise, most_flow=5.0, noises=(1.6, 20), light=1.05, 
         if number == 2:  # Smooth, as real flow mostly is.
             flow = flow / 50 + 0.45
         flow = (most_flow * flow).astype("f4") if number else None
+        light = np.linspace(1, most_light, overview[0].size, dtype="f4").reshape(overview[0].shape)
         cleaning.prepare(bases_of(overview), flow, light, desnows[number])
         cleaning.run_body()
         # Widely spread, so that the bounds hold back all, some and none of what the filters do.

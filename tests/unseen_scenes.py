@@ -107,12 +107,15 @@ def draw(seed):
 
 
 def kept_and_invented(scene, shown):
-    """Shares of the pattern's contrast, and of the missing element, beside what the raw frame's noise shows of each."""
-    change = shown - scene.frames[-1].mean(2)
-    pattern, change = scene.truth - scene.truth.mean(), change - change.mean()
-    noise = scene.frames[-1].mean(2) - scene.truth
-    error = change + noise - noise.mean()
-    # A pattern that fades also lifts its gaps towards its mean, the missing element's among them.
-    kept = 1 + (error * pattern).sum() / np.square(pattern).sum()
-    drawn = (error - np.median(error)) * scene.missing
-    return float(kept), float(drawn.sum() / max(np.square(scene.missing).sum(), 1e-9))
+    """The shares of the pattern's contrast, and of the missing element, that a grey picture shows.
+
+    Noise alone can show a fifth of a faint element. What the raw frame shows of it is not the cleaner's invention.
+    """
+    pattern = scene.truth - scene.truth.mean()
+
+    def shows(picture):
+        error = picture - scene.truth
+        return ((error - np.median(error)) * scene.missing).sum() / max(np.square(scene.missing).sum(), 1e-9)
+
+    kept = ((shown - shown.mean()) * pattern).sum() / np.square(pattern).sum()
+    return float(kept), float(shows(shown) - max(shows(scene.frames[-1].mean(2)), 0))

@@ -63,7 +63,9 @@ def test_the_body_in_fixed_point_matches_onnx_runtimes_floats(kernels, name, siz
     fixed = FusedCleaning(fixed_network(cleaner, read_body(cleaner)), *size)
     floating = PlainCleaning(cleaner, functools.partial(run_body, open_body(cleaner)))
     # With so much noise allowed, the bounds hide nothing that the network does.
-    assert_alike(*(clean(each, clip, 1.0, noises=(200, 200), light=1, desnows=[0.7] * 3) for each in (fixed, floating)))
+    assert_alike(
+        *(clean(each, clip, 1.0, noises=(200, 200), most_light=1, desnows=[0.7] * 3) for each in (fixed, floating))
+    )
 
 
 def test_a_body_that_the_kernels_do_not_know_runs_on_onnx_runtime_and_says_so(tmp_path, caplog, monkeypatch):

@@ -43,5 +43,5 @@ def test_a_still_picture_without_corners_has_no_motion(picture):
 def test_texture_outlasts_being_moved_again_and_again():
     planes = [sand(), *np.zeros((2, SIDE // 2, SIDE // 2), "f4")]
     for _ in range(10):
-        planes = aligned(planes, *np.full((2, SIDE // 16, SIDE // 16), 0.4, "f4"), light=1)
+        planes = aligned(planes, *np.full((2, SIDE // 16, SIDE // 16), 0.4, "f4"), np.ones((1, 1), "f4"))
     assert np.std((planes[0] - sand(-4, -4))[16:-16, 16:-16]) < 0.2 * sand().std()  # Two taps lose 0.5.

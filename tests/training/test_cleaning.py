@@ -11,7 +11,9 @@ from uw_restore_core import RestoreError
 from uw_restore_core.backends.cleaner_file import cleaner_path
 from uw_restore_core.backends.onnxruntime_cpu import CpuCleaners
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.picture.correction import IDENTITY_MATRIX, Correction
 from uw_restore_core.rendering.cleaning import CleaningStream
+from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.plain_cleaning import to_planes
 from uw_restore_training import loop
 from uw_restore_training.cleaning.camera import as_bytes, through_h264
@@ -127,7 +129,8 @@ def test_the_runtime_cleans_as_training_does(one_lane, monkeypatch, name, desnow
         playback.remember(cleaned)
         for trained, deployed in zip(batch.bounded(cleaned.picture), stream.cleaning._cleaned, strict=True):
             assert np.abs(deployed - trained[0].numpy()).mean() < 0.02
-    assert np.abs(to_planes(frame)[0] - stream.cleaning._cleaned[0]).mean() > 0.3
+    shown = stream.cleaning.correct(frame, Grade(Correction.from_matrix(IDENTITY_MATRIX)), 1.0)
+    assert np.abs(frame - shown.astype(int)).mean() > 1
 
 
 @pytest.mark.parametrize("orientation", range(8))

@@ -55,7 +55,7 @@ def test_the_command_scores_a_cleaner_beside_a_filter_with_crops_at_full_size(co
     monkeypatch.setattr("uw_restore_tools.bench.denoisers.FILTERS", {"hqdn3d": ["hqdn3d"]})  # nlmeans takes minutes.
     command("evaluate", "--close-up", folder, "--output", tmp_path)
     raw, cleaned, filtered = json.loads((tmp_path / "close_up.json").read_text())["subjects"].values()
-    assert min(cleaned["noise_raw"], filtered["noise_raw"]) > raw["noise_raw"] + 1
+    assert cleaned["noise_raw"] > filtered["noise_raw"] > raw["noise_raw"] + 1
     assert cleaned["snow"] > raw["snow"] + 3 and cleaned["snow_left"] < 0.2
     assert cleaned["ropes"] > 0.8 and cleaned["animals_kept"] > 0.85
     assert Image.open(tmp_path / "close_up/ropes.png").width >= 3 * 512

@@ -50,7 +50,8 @@ class GpuCleaning:
         self._shared: dict[str, tuple[Buffer, Array]] = {}
         maps = {"overview": (5, BLOCK), "bases": (3, 32)}
         maps |= {"flow": (2 * MOST_GUESSES, BLOCK), "moments": (MOMENTS * MOST_GUESSES, BLOCK)}
-        maps |= {"noise": (1, BLOCK), "removed": (2, BLOCK), "allowed": (len(Allowance._fields), BLOCK)}
+        maps |= {"light": (1, BLOCK), "noise": (1, BLOCK), "removed": (2, BLOCK)}
+        maps["allowed"] = len(Allowance._fields), BLOCK
         shapes: dict[str, tuple[int, ...]] = {
             name: (count, height // side, width // side) for name, (count, side) in maps.items()
         }
@@ -78,11 +79,12 @@ class GpuCleaning:
         self._canvas.run("compare", len(offsets) * self._pixels // BLOCK**2)
         return self._fetch("moments", len(offsets) * MOMENTS).reshape(-1, MOMENTS, *offsets.shape[2:])
 
-    def prepare(self, bases: Array, flow: Array | None, light: float, desnow: float) -> Array:
-        self._job.has_history, self._job.light, self._job.desnow = flow is not None, light, desnow
+    def prepare(self, bases: Array, flow: Array | None, light: Array | float, desnow: float) -> Array:
+        self._job.has_history, self._job.desnow = flow is not None, desnow
         self._send("bases", bases)
         if flow is not None:
             self._send("flow", flow)
+            self._send("light", np.broadcast_to(light, flow[:1].shape))
         self._canvas.run("align", self._pixels * 3 // 2)
         self._canvas.run("stem", self._pixels // 16)
         self._canvas.run("sample_tiles", self._shared["tiles"][1].size)

@@ -16,10 +16,10 @@ class Job(ctypes.Structure):
         *((name, c_void_p) for name in ("overview", "moments", "body_in", "body_out", "bases", "flow", "stem", "head")),
         *(
             (name, c_void_p)
-            for name in ("spare", "peaks", "removal", "removed", "tiles", "corners", "noise", "allowed")
+            for name in ("spare", "peaks", "removal", "removed", "tiles", "corners", "light", "noise", "allowed")
         ),
         *((name, c_int) for name in ("kind", "width", "height", "full_range", "map_width", "map_height")),
         *((name, c_int) for name in ("padded_width", "padded_height", "features", "has_history", "guesses", "stage")),
         ("tile_count", c_int),
-        *((name, c_float) for name in ("red_share", "blue_share", "denoise", "desnow", "light")),
+        *((name, c_float) for name in ("red_share", "blue_share", "denoise", "desnow")),
     )

@@ -15,10 +15,10 @@ struct Job {
     float *now, *past, *mixed, *variance, *answer, *overview, *moments, *body_in;
     const float *body_out, *bases, *flow, *stem, *head;
     float *spare, *peaks, *removal, *removed, *tiles;
-    const float *corners, *noise, *allowed;
+    const float *corners, *light, *noise, *allowed;
     int kind, width, height, full_range, map_width, map_height;
     int padded_width, padded_height, features, has_history, guesses, stage, tile_count;
-    float red_share, blue_share, denoise, desnow, light;
+    float red_share, blue_share, denoise, desnow;
 };
 
 struct Colour {
@@ -220,7 +220,7 @@ __device__ inline float moved(const Job &job, Place p) {
     const int top = p.y + weigh<TAPS>(down, flow_of(job, 1, block) * side / 16);
     for (int y = 0; y < TAPS; y++)
         for (int x = 0; x < TAPS; x++) sum += down[y] * across[x] * past.at(left + x, top + y);
-    return limited(sum * job.light, p.plane);
+    return limited(sum * job.light[block], p.plane);
 }
 
 // One thread for each sample of the three planes.
@@ -437,25 +437,39 @@ KERNEL(find_ridges) {
     float half[64] = {0}, around[4] = {0}, usual = 0.25f;
     for (int i = 0; i < 256; i++) {
         const int x = 2 * left + i % 16, y = 2 * top + i / 16;
-        const float removed = now.at(x, y) - clean.at(x, y);
-        half[i / 32 * 8 + i % 16 / 2] += removed / 4, around[i / 128 * 2 + i % 16 / 8] += removed / 64;
+        const float level = now.at(x, y) - clean.at(x, y) / 2;
+        half[i / 32 * 8 + i % 16 / 2] += level / 4, around[i / 128 * 2 + i % 16 / 8] += level / 64;
     }
     for (int i = 0; i < 64; i++) usual += fabsf(half[i] -= around[i / 32 * 2 + i % 8 / 4]) / 64;
     const Plane ridges = {job.peaks, job.padded_width / 2, job.padded_height / 2};
     for (int i = 0; i < 64; i++) ridges.at(left + i % 8, top + i / 8) = between(half[i] / usual, -2, 2);
 }
 
-// The greatest mean of nine ridges along a line through a cell.
+// The greatest mean of eleven ridges along a line through a cell. Half of the lines are the others, turned.
 __device__ inline float along_lines(Plane ridges, int column, int row) {
+    const signed char lines[16][5][2] = {
+        {{0, 4}, {0, 6}, {0, 8}, {0, 10}, {0, 12}}, {{0, 3}, {1, 6}, {1, 8}, {1, 10}, {1, 11}},
+        {{1, 4}, {1, 5}, {1, 7}, {2, 10}, {2, 11}}, {{1, 3}, {2, 6}, {2, 7}, {3, 10}, {3, 11}},
+        {{1, 3}, {2, 5}, {3, 7}, {4, 9}, {4, 10}}, {{2, 4}, {3, 5}, {3, 6}, {5, 9}, {5, 10}},
+        {{2, 3}, {3, 4}, {4, 6}, {5, 7}, {6, 9}}, {{2, 2}, {4, 5}, {5, 6}, {6, 7}, {7, 9}},
+        {{3, 3}, {4, 4}, {6, 6}, {7, 7}, {8, 8}}, {{2, 2}, {5, 4}, {6, 5}, {7, 6}, {9, 7}},
+        {{3, 2}, {4, 3}, {6, 4}, {7, 5}, {9, 6}}, {{4, 2}, {5, 3}, {6, 3}, {9, 5}, {10, 5}},
+        {{3, 1}, {5, 2}, {7, 3}, {9, 4}, {10, 4}}, {{3, 1}, {6, 2}, {7, 2}, {10, 3}, {11, 3}},
+        {{4, 1}, {5, 1}, {7, 1}, {10, 2}, {11, 2}}, {{3, 0}, {6, 1}, {8, 1}, {10, 1}, {11, 1}},
+    };
     float best = -1e9f;
-    for (int line = 0; line < 32; line++) {
-        const float down = sinf(line * (3.14159265f / 32)), right = cosf(line * (3.14159265f / 32));
-        float sums[4] = {0};
-        for (int radius = -12; radius <= 12; radius += 3) {
-            const int x = 2 * column + (int)rintf(radius * right), y = 2 * row + (int)rintf(radius * down);
-            for (int i = 0; i < 4; i++) sums[i] += ridges.at(x + i % 2, y + i / 2);
+    for (int corner = 0; corner < 4; corner++) {
+        const int x = 2 * column + corner % 2, y = 2 * row + corner / 2;
+#pragma unroll
+        for (int line = 0; line < 32; line++) {
+            float sum = ridges.at(x, y);
+            for (int i = 0; i < 5; i++) {
+                const int a = lines[line % 16][i][0], b = lines[line % 16][i][1];
+                const int down = line < 16 ? a : b, right = line < 16 ? b : -a;
+                sum += ridges.at(x + right, y + down) + ridges.at(x - right, y - down);
+            }
+            best = fmaxf(best, sum / 11);
         }
-        for (int i = 0; i < 4; i++) best = fmaxf(best, sums[i] / 9);
     }
     return best;
 }
@@ -474,10 +488,11 @@ KERNEL(bound) {
     for (int map = 0; map < ALLOWANCES; map++)
         allowed[map] = enlarged(job.allowed + map * (columns * rows / 16), columns / 4, rows / 4, column, row, 4);
     const float even = allowed[OFFSET] * (2 * removal[MEAN] - allowed[OFFSET]), soft_noise = 0.375f * 0.375f;
-    const float coarse = removal[COARSE] - even, fine = removal[FINE] - even, snow = removal[FLAKES] + allowed[MOTTLE];
+    const float coarse = removal[COARSE] - even, fine = removal[FINE] - even;
+    const float snow = 1.5f * removal[FLAKES] + allowed[MOTTLE];
     const float blob = removal[MEAN] - allowed[OFFSET], per_noise = 1 / (soft_noise * allowed[NOISE]);
     float as_snow = sqrtf(between(snow / fmaxf(fmaxf(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
-    if (job.desnow > 0) as_snow *= falling(along_lines({job.peaks, 2 * columns, 2 * rows}, column, row), 1.05f, 1.35f);
+    if (job.desnow > 0) as_snow *= falling(along_lines({job.peaks, 2 * columns, 2 * rows}, column, row), 1, 1.2f);
     const float share = fmaxf(falling((coarse + 3 * blob * blob) * per_noise, 1.3f, 2), as_snow);
     const float grain_share =
         fmaxf(fminf(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine / allowed[NOISE], 1.5f, 2.2f)), as_snow);

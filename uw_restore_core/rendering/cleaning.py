@@ -8,7 +8,7 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_core.planes import Pixels
-from uw_restore_core.rendering.flow import FlowFinder, change_of_light
+from uw_restore_core.rendering.flow import FlowFinder, rise_of_light
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.noise import NoiseMeter
 from uw_restore_core.rendering.plain_bounds import Allowance, allowance
@@ -26,10 +26,10 @@ class Cleaning(Protocol):
     def compare(self, offsets: Array) -> Array:
         """Match the frame's blocks with the past: see ``flow.Compare``. Only where there is a past."""
 
-    def prepare(self, bases: Array, flow: Array | None, light: float, desnow: float) -> Array:
+    def prepare(self, bases: Array, flow: Array | None, light: Array | float, desnow: float) -> Array:
         """Align the past, and run the stem. Returns the tiles that a ``NoiseMeter`` takes.
 
-        ``bases`` are the means over 32x32. Without flow there is no past.
+        ``bases`` are the means over 32x32. ``light`` scales each block of the past; without flow there is none.
         """
 
     def run_body(self) -> None: ...
@@ -59,7 +59,7 @@ class Conditions(NamedTuple):
     """What was found of a frame before the network ran."""
 
     flow: Array | None
-    light: float
+    light: Array
     noise: Array
 
 
@@ -69,20 +69,20 @@ class CleaningStream:
     def __init__(self, cleaning: Cleaning, meter: NoiseMeter | None = None) -> None:
         self.cleaning = cleaning
         self._find_flow, self._meter = FlowFinder(), meter or NoiseMeter()
-        self._shadows: Array | None = None
+        self._before: Array | None = None
         self._flow: Array | None = None
 
     def __call__(
         self, frame: Pixels, continues: bool, desnow: float, done: Callable[[str], None] = lambda stage: None
     ) -> Conditions:
         """``done`` is told the name of each stage as it ends."""
-        cleaning, before, self._shadows = self.cleaning, self._shadows, None  # A frame that fails leaves no past.
+        cleaning, before, self._before = self.cleaning, self._before, None  # A frame that fails leaves no past.
         overview = cleaning.split(frame)
         done("planes")
-        flow, light = None, 1.0
+        flow, light = None, np.ones_like(overview[0])
         if continues and before is not None:
             flow = self._find_flow(overview[3:], self._flow, cleaning.compare)
-            light = change_of_light(overview[3], before, flow)
+            light = rise_of_light(overview[:4:3], before, flow)
         done("flow")
         noise = self._meter(cleaning.prepare(bases_of(overview), flow, light, desnow), overview[0], flow is not None)
         done("warp")
@@ -91,5 +91,5 @@ class CleaningStream:
         level, flakes = cleaning.blend(noise[0])
         cleaning.bound(allowance(level, flakes, *noise))
         done("blend")
-        self._shadows, self._flow = overview[3].copy(), flow
+        self._before, self._flow = overview[:4:3].copy(), flow
         return Conditions(flow, light, noise)

@@ -31,7 +31,9 @@ _LEAST_VARIANCE = 0.3
 # Blocks are pooled widely and then closely: the window's side, and how firmly each estimate holds to the one before.
 # The windows are Gaussian. A box turns an error that alternates from block to block around, and the past then feeds it.
 _POOLS = ((19, 3), (3, 10))
-_STEADY_LIGHT, _MOST_LIGHT = 0.012, 1.4
+_STEADY_LIGHT, _MOST_RISE = 0.01, 0.4
+# A rise counts less once the shadows have less than this share of it.
+_SHADOWS_RISE, _DOUBT = 0.85, 8
 
 
 class FlowFinder:
@@ -55,22 +57,19 @@ class FlowFinder:
         return _refined(flow, compare(np.rint(flow[None]).astype(np.int32))[0])
 
 
-def change_of_light(shadow: Array, before: Array, flow: Array) -> float:
-    """How many times brighter a frame is than the one before, from the shadows of both, or 1 if it is no brighter.
+def rise_of_light(now: Array, before: Array, flow: Array) -> Array:
+    """How many times brighter each block's surroundings have become, from both frames' means and shadows.
 
-    Else desnow would take a rise for snow. Exposure scales the pattern with the level. A gust of silt
-    raises the level alone, and must not count.
+    Desnow would take a rise for snow. Light lifts the shadows by as much as the means, and a gust of silt by far less.
     """
-    rows, columns = np.indices(shadow.shape, np.float32)
+    rows, columns = np.indices(flow.shape[1:], np.float32)
     places = columns + flow[0] / BLOCK, rows + flow[1] / BLOCK
-    before = cv2.remap(before, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    level, old_level = (max(cv2.mean(each)[0], 0) + 0.5 for each in (shadow, before))
-    rise = level / old_level - 1
-    if rise < _STEADY_LIGHT:
-        return 1.0
-    pattern, old = cv2.blur(shadow, (3, 3)) - cv2.mean(shadow)[0], cv2.blur(before, (3, 3)) - cv2.mean(before)[0]
-    agreement = (float((old * pattern).mean()) / (float(old.var()) + 0.01) - 1) / rise
-    return min(1 + rise * min(max(3 * agreement - 1, 0), 1), _MOST_LIGHT)
+    moved = cv2.remap(cv2.merge(list(before)), *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    new, old = (np.maximum(cv2.blur(each, (7, 7)), 0) + 1 for each in (cv2.merge(list(now)), moved))
+    mean, shadow = cv2.split(new / old - 1)
+    rise = mean - _DOUBT * np.maximum(_SHADOWS_RISE * mean - shadow, 0)
+    rise = np.maximum(rise, np.median(rise[::3, ::3]))  # Exposure rises everywhere, where flakes hide it too.
+    return 1 + np.minimum(rise * np.clip(rise / _STEADY_LIGHT - 1, 0, 1), _MOST_RISE)
 
 
 def _view(shadow: Array) -> Array:

@@ -46,13 +46,13 @@ class _Job(ctypes.Structure):
     _fields_ = (
         ("frame", c_void_p),
         *((name, c_int) for name in ("width", "height", "has_history", "cell_stride", "guesses", "guesses_done")),
-        *((name, c_float) for name in ("desnow", "light")),
+        ("desnow", c_float),
         *((name, _Layer) for name in ("stem", "head")),
         *((name, _Features) for name in ("body_in", "body_out")),
         *((name, c_void_p) for name in ("now", "past", "spare", "mixed", "peaks", "ridges")),
         *((name, c_void_p) for name in ("variance", "veil", "steering")),
         *((name, c_void_p) for name in ("overview", "bases", "flow", "offsets", "moments")),
-        *((name, c_void_p) for name in ("noise", "allowed", "removal", "removed")),
+        *((name, c_void_p) for name in ("light", "noise", "allowed", "removal", "removed")),
     )
 
 
@@ -119,6 +119,7 @@ class FusedCleaning:
             "offsets": _zeros((MOST_GUESSES, 2, *blocks), np.int32),
             "moments": _zeros((MOST_GUESSES, MOMENTS, *blocks), np.float32),
             "ridges": _zeros((height // 2, width // 2), np.int16),
+            "light": _zeros(blocks, np.float32),
             "noise": _zeros(blocks, np.float32),
             "allowed": _zeros((len(Allowance._fields), *blocks), np.float32),
             "removal": _zeros((height // 4, len(Removal._fields), width // 4), np.float32),
@@ -126,7 +127,7 @@ class FusedCleaning:
         }
         self._now, self._past = (_planes_of(self._buffers[name]) for name in ("now", "past"))
         self._job = _Job(
-            *(None, width, height, False, stride, 0, 0, 0.0, 1.0),
+            *(None, width, height, False, stride, 0, 0, 0.0),
             *(_Layer.of(network.stem), _Layer.of(network.head), self._body.source, self._body.target),
             **{name: buffer.ctypes.data for name, buffer in self._buffers.items()},
         )
@@ -150,12 +151,12 @@ class FusedCleaning:
         self._run(_COMPARE)
         return self._buffers["moments"][job.guesses_done : job.guesses]
 
-    def prepare(self, bases: Array, flow: Array | None, light: float, desnow: float) -> Array:
-        self._job.has_history, self._job.light, self._job.desnow = flow is not None, light, desnow
+    def prepare(self, bases: Array, flow: Array | None, light: Array | float, desnow: float) -> Array:
+        self._job.has_history, self._job.desnow = flow is not None, desnow
         for base, wide in zip(np.rint(bases * _LEVEL).astype(np.int16), self._buffers["bases"], strict=True):
             cv2.resize(base, wide.shape[::-1], wide)
         if flow is not None:
-            self._buffers["flow"][:] = flow
+            self._buffers["flow"][:], self._buffers["light"][:] = flow, light
             self._run(_ALIGN)
         self._run(_STEM)
         return np.stack([self._tiles(self._now), self._tiles(self._now if flow is None else self._past)]) / np.float32(

@@ -27,6 +27,7 @@ _PLACES = np.arange(TILE)
 _WINDOW = np.sin(np.pi * (_PLACES + 0.5) / TILE) ** 2
 _WAVES = np.exp(2j * np.pi * np.outer(_PLACES[: TILE // 2], _PLACES) / TILE) * _WINDOW / np.linalg.norm(_WINDOW)
 _BASIS = np.concatenate([_WAVES.real, _WAVES.imag]).astype(np.float32)
+_BASIS_ACROSS = _BASIS.T.copy()
 # Three rings of frequencies, as shares of the highest, each on both sides of the vertical. The first is the one that
 # matters; a codec or demosaicing empties the others.
 _RADII = np.tile(np.hypot(*np.indices((TILE // 2,) * 2)).ravel() * 2 / TILE, 2)
@@ -73,9 +74,11 @@ class NoiseMeter:
 
 def _spectra(tiles: Array) -> Array:
     """Scaled so that white noise has its variance at every frequency."""
-    half, products = TILE // 2, _BASIS @ tiles @ _BASIS.T
-    (cc, cs), (sc, ss) = ((rows[..., :half], rows[..., half:]) for rows in np.split(products, 2, -2))
-    return np.stack([(cc - ss) ** 2 + (cs + sc) ** 2, (cc + ss) ** 2 + (cs - sc) ** 2], 2).reshape(*tiles.shape[:2], -1)
+    half, flat = TILE // 2, tiles.reshape(-1, TILE, TILE)
+    products = (_BASIS @ (flat @ _BASIS_ACROSS)).reshape(-1, 2, half, 2, half)
+    cc, cs, sc, ss = products.transpose(1, 3, 0, 2, 4).reshape(4, *tiles.shape[:2], -1)
+    even, odd = cc * cc + cs * cs + sc * sc + ss * ss, 2 * (cs * sc - cc * ss)
+    return np.abs(np.concatenate([even + odd, even - odd], -1))
 
 
 def _groups(levels: Array, middles: Array) -> Array:

@@ -35,7 +35,7 @@ def moments(now: Array, past: Array, guesses: Array) -> Array:
 
 
 def _moments(now: Array, past: Array, offsets: Array) -> Array:
-    squares = patches(past, *(offsets - 1), BLOCK + 2)
+    squares = patches(past, offsets[0] - 1, offsets[1] - 1, BLOCK + 2)
     rows, columns = squares.shape[:2]
     terms = np.empty((rows, columns, 4, BLOCK, BLOCK), np.float32)
     terms[:, :, 0] = (squares[..., 1:-1, 2:] - squares[..., 1:-1, :-2]) / 2
@@ -47,20 +47,20 @@ def _moments(now: Array, past: Array, offsets: Array) -> Array:
     return products[[0, 1, 2, 0, 0, 1, 0, 1, 2], [3, 3, 3, 0, 1, 1, 2, 2, 2]]
 
 
-def aligned(past: Sequence[Grid], right: Grid, down: Grid, light: Grid | float) -> list[Grid]:
+def aligned(past: Sequence[Grid], right: Grid, down: Grid, light: Grid) -> list[Grid]:
     """Each block from where the flow says, in this frame's light."""
     luma, *chroma = past
-    chroma = [_moved(plane, right / 2, down / 2, _CHROMA_TAPS) for plane in chroma]
-    return limited([plane * light for plane in (_moved(luma, right, down, _LUMA_TAPS), *chroma)])
+    chroma = [_moved(plane, right / 2, down / 2, light, _CHROMA_TAPS) for plane in chroma]
+    return limited([_moved(luma, right, down, light, _LUMA_TAPS), *chroma])
 
 
-def _moved(plane: Grid, right: Grid, down: Grid, taps: int) -> Grid:
+def _moved(plane: Grid, right: Grid, down: Grid, light: Grid, taps: int) -> Grid:
     """By Lagrange's interpolation, which amplifies nothing however often it is repeated."""
     side, nodes = plane.shape[-1] // right.shape[-1], range(1 - taps // 2, 1 + taps // 2)
-    blocks = patches(plane, right // 1 + nodes[0], down // 1 + nodes[0], side + taps - 1)
+    blocks: Grid = patches(plane, right // 1 + nodes[0], down // 1 + nodes[0], side + taps - 1)
     for flow in (right, down):
         part = (flow % 1)[..., None, None]
         weights = (math.prod((part - other) / (node - other) for other in nodes if other != node) for node in nodes)
         blocks = sum(weight * blocks[..., tap : tap + side] for tap, weight in enumerate(weights))
         blocks = blocks.swapaxes(-1, -2)
-    return blocks.swapaxes(-2, -3).reshape(plane.shape)
+    return (blocks * light[..., None, None]).swapaxes(-2, -3).reshape(plane.shape)

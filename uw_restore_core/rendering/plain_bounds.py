@@ -10,18 +10,33 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from uw_restore_core.rendering.grids import Grid, dilated, fixed, padded, pooled, shifted, softened, spread, stretched
 from uw_restore_core.rendering.plain_filters import limited
 
 
-def _steps(turn: float, radii: Sequence[int]) -> list[tuple[int, int]]:
-    return [(round(radius * math.sin(turn * math.tau)), round(radius * math.cos(turn * math.tau))) for radius in radii]
+def _line(angle: float) -> list[tuple[int, int]]:
+    """For each stretch of two samples, the place that lies closest to the line: a thin one is easily missed."""
+    down, right = np.indices((_LINE_REACH + 1,) * 2).reshape(2, -1)
+    along, aside = down * math.sin(angle) + right * math.cos(angle), down * math.cos(angle) - right * math.sin(angle)
+    misses = abs(aside).round(4) - 1e-5 * along**2
+    best = [np.where(abs(along - middle) <= 1, misses, np.inf).argmin() for middle in np.arange(3.5, _LINE_REACH, 2)]
+    return [(0, 0), *((sign * int(down[each]), sign * int(right[each])) for each in best for sign in (1, -1))]
+
+
+def _turned(steps: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [(right, -down) for down, right in steps]
 
 
 # Steps down and right, at half size: to where a long thing would still be bright, and along each way that a line runs.
 _RAY_REACH, _LINE_REACH = 7, 12
-_RAYS = [_steps(ray / 16, (3, _RAY_REACH)) for ray in range(16)]
-_LINES = [_steps(line / 64, range(-_LINE_REACH, _LINE_REACH + 1, 3)) for line in range(32)]
+_RAYS = [
+    [(round(radius * math.sin(angle)), round(radius * math.cos(angle))) for radius in (3, _RAY_REACH)]
+    for angle in np.arange(16) * math.tau / 16
+]
+_LINES = [_line(angle) for angle in np.arange(16) * math.tau / 64]
+_LINES += [*map(_turned, _LINES)]
 
 # The share of white noise's variance that softening leaves. A line or an edge keeps far more of its own.
 _SOFT_NOISE = 0.375**2
@@ -33,10 +48,12 @@ _BLOB = 3
 _FAINTEST_FLAKE, _THICKEST_VEIL, _BIAS = 0.5, 3, 0.25
 _VEIL_PER_FLAKE = 10
 # Where the flakes' energy passes this share of the noise's, the fainter ones between them are too many to tell apart.
-_CLOUD, _MOTTLE_PER_FLAKE = 0.05, 12
+_CLOUD, _MOTTLE_PER_FLAKE, _MOST_MOTTLE = 0.05, 12, 2
+# A flake's skirt and its finest part lie outside what is measured of it.
+_WHOLE_FLAKE = 1.5
 _COLOUR_OF_FLAKES = 1 / 16
-# In the usual size of what was removed nearby: the most that one place counts, and the mean that makes a line.
-_HIGHEST_RIDGE, _LINE, _SMALLEST_USUAL = 2, (1.05, 1.35), 0.25
+# In the usual size of the ridges nearby: the most that one place counts, and the mean that makes a line.
+_HIGHEST_RIDGE, _LINE, _SMALLEST_USUAL = 2, (1.0, 1.2), 0.25
 _TINY = 1e-6
 
 
@@ -80,7 +97,7 @@ def allowance(level: Grid, flakes: Grid, noise: Grid, colour_noise: Grid) -> All
     clutter = variance.clip(min=flakes)
     thickest = (_VEIL_PER_FLAKE * flakes.clip(min=0) ** 0.5).clip(max=_THICKEST_VEIL * clutter**0.5)
     offset = level.clip(-_BIAS * noise, thickest + _BIAS * noise)
-    mottle = (_MOTTLE_PER_FLAKE * (flakes - _CLOUD * variance)).clip(min=0).clip(max=clutter)
+    mottle = (_MOTTLE_PER_FLAKE * (flakes - _CLOUD * variance)).clip(min=0).clip(max=_MOST_MOTTLE * clutter)
     return Allowance(offset, offset.clip(min=0).clip(max=thickest), variance, colour_noise**2, mottle)
 
 
@@ -89,9 +106,10 @@ def bounded(now: Sequence[Grid], picture: Sequence[Grid], removal: Removal, allo
     offset, veil, noise, colour_noise, mottle = (stretched(each, 4) for each in allowed)
     even = offset * (2 * level - offset)
     coarse, fine = coarse - even, fine - even
-    removed, snow, soft_noise = now[0] - picture[0], flakes + mottle, _SOFT_NOISE * noise
+    removed, snow, soft_noise = now[0] - picture[0], _WHOLE_FLAKE * flakes + mottle, _SOFT_NOISE * noise
     as_snow = (snow / (_SOFT_NOISE * fine).clip(min=coarse).clip(min=_TINY)).clip(_TINY, 1) ** 0.5
-    as_snow = as_snow * _falling(_along_lines(pooled(fixed(removed), 2)), *_LINE)
+    # What was removed holds a line only in part, and the frame holds the ground's lines too.
+    as_snow = as_snow * _falling(_along_lines(pooled(now[0] - fixed(picture[0]) / 2, 2)), *_LINE)
     share = _falling((coarse + _BLOB * (level - offset) ** 2) / soft_noise, *_SOFT).clip(min=as_snow)
     grain_share = _falling(coarse / soft_noise, *_GRAIN).clip(max=_falling(fine / noise, *_FINE)).clip(min=as_snow)
     colour_share = spread(_falling(colour / (colour_noise + _COLOUR_OF_FLAKES * snow), *_COLOUR), 2)

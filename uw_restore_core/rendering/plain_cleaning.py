@@ -36,12 +36,12 @@ class PlainCleaning:
     def compare(self, offsets: Array) -> Array:
         return moments(self._now[0], self._mixed[0], offsets)
 
-    def prepare(self, bases: Array, flow: Array | None, light: float, desnow: float) -> Array:
+    def prepare(self, bases: Array, flow: Array | None, light: Array | float, desnow: float) -> Array:
         self._desnow, self._has_history = desnow, flow is not None
         if flow is None:
             self._past, self._variance = self._now, np.ones_like(self._now[0][::4, ::4])
         else:
-            self._past = aligned(self._mixed, flow[0], flow[1], light)
+            self._past = aligned(self._mixed, flow[0], flow[1], np.ones_like(flow[0]) * light)
         measured = measures(self._now, self._past, self._variance, self._has_history, desnow)
         self._features = np.maximum(_layer(self._cleaner.stem, np.stack(measured)), 0)
         return np.array([[_tile(planes, *corner) for corner in self._corners] for planes in (self._now, self._past)])

@@ -129,7 +129,7 @@ class Playback:
         mirrored, upturned, transposed = (plays.orientation[:, None, None] & bit > 0 for bit in (1, 2, 4))
         right, down = right * (1 - 2 * mirrored) * moves, down * (1 - 2 * upturned) * moves
         right, down = torch.where(transposed, down, right), torch.where(transposed, right, down)
-        light = 1 + (light[:, :1, :1] - 1) * moves
+        light = 1 + (light - 1) * moves
         past = aligned([self._luma[self._lanes, 0], *self._chroma[self._lanes].unbind(1)], right, down, light)
 
         has_history = plays.has_history[:, None, None] > 0

@@ -26,7 +26,7 @@ from uw_restore_training.tensor_file import load_tensors, save_tensors
 LEVEL = 64
 """Of the stored planes."""
 # Raise it with any change to the synthesis or the conditions, so that clips made before are not used.
-_REVISION = 4
+_REVISION = 5
 _CLIPS_WORTH_A_PROCESS = 40
 
 
@@ -89,7 +89,7 @@ class ClipStore:
 def _conditions(stream: CleaningStream, frame: Array, desnow: float) -> Array:
     """They are found on the CPU, and hardly depend on the network, so the shipped cleaner finds them once."""
     flow, light, noise = stream(np.ascontiguousarray(frame), True, desnow)
-    return np.concatenate([0 * noise if flow is None else flow, np.full_like(noise[:1], light), noise])
+    return np.concatenate([0 * noise if flow is None else flow, light[None], noise])
 
 
 def _fixed(levels: Array) -> Tensor:

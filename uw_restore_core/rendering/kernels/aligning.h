@@ -97,11 +97,11 @@ INLINE void move_blocks(const Cleaning *job, int plane, int row, int side, int t
     const float *flow = job->flow + row * columns;
     int16_t *out = job->past + row_start(job, plane, side * row);
     SparePatch spare = {0};
-    const Shorts brighter = all(to_fixed(32767 * (job->light - 1)));
     for (int column = 0; column < columns; column++, out += side) {
         Shorts across[LUMA_TAPS], down[LUMA_TAPS], rows[SIDE + LUMA_TAPS];
         const int left = side * column + weigh(across, flow[column] * side / SIDE, taps);
         const int top = side * row + weigh(down, flow[blocks + column] * side / SIDE, taps);
+        const Shorts brighter = all(to_fixed(32767 * (job->light[row * columns + column] - 1)));
         const Patch past = patch(spare, job, plane, left, top, side + taps - 1);
         for (int y = column % 2; y < side; y += 2)
             fetch_ahead(past.first + y * past.stride + 3 * side, 32),

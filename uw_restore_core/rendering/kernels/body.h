@@ -49,6 +49,8 @@ APART void run_two_rows(const Step *step, int row) {
         const int16_t *in = cell_at(&step->in, left - 1, row - 1);
         const ptrdiff_t stride = step->in.row_stride;
         for (int x = 0; x < (whole_cells + 2) * channels; x += LANES) {
+            __builtin_prefetch(in + 2 * stride + x + PART * channels);
+            __builtin_prefetch(in + 3 * stride + x + PART * channels);
             const Shorts a = AT(in + x), b = AT(in + stride + x), c = AT(in + 2 * stride + x);
             AT(mixes + x) = halfway(b, c), AT(mixes + pitch + x) = plus(c, -b);
             AT(mixes + 2 * pitch + x) = plus(a, -c), AT(mixes + 3 * pitch + x) = plus(AT(in + 3 * stride + x), -b);
@@ -65,11 +67,10 @@ APART void run_two_rows(const Step *step, int row) {
 INLINE void run_row(const Step *step, int row) {
     const int side = step->side, channels = step->in.channels;
     if (!side) return add_enlarged(&step->in, &step->out, row);
-    Inputs runs[2];
-    for (int i = 0; side < 3 && i < side; i++)
-        runs[i] = (Inputs){cell_at(&step->in, 0, side * row + i), side * channels / 2, side * channels};
     if (side < 3)
-        convolve(cell_at(&step->out, 0, row), runs, side, &step->layer, step->out.columns, side == 1 ? -INT16_MAX : 0);
+        convolve_rows(cell_at(&step->out, 0, row), cell_at(&step->in, 0, side * row),
+                      side == 2 ? cell_at(&step->in, 0, 2 * row + 1) : NULL, side * channels, &step->layer,
+                      step->out.columns, side == 1 ? -INT16_MAX : 0);
     else if (row % 2 == 0) run_two_rows(step, row);
     memset(cell_at(&step->out, step->out.columns, row), 0, 2 * step->out.channels);
 }

@@ -99,14 +99,18 @@ INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
             soften_row(across[(y + 2) % 3], fines[(y + 1) / 4 % 2], job, top + y + 1, left, count);
             for (int x = 0; x < count; x += LANES) {
                 const Shorts soft = AT(softs + x) = halfway(AT(own + x), halfway(AT(above + x), AT(below + x)));
+                __builtin_prefetch(softs + job->width + x);
                 PAIRS(coarse + x / 2) += pair_squares(soft);
                 AT(sums + x) += (soft + (int16_t)(y % 4)) >> 2;
             }
         }
         for (int part = 0; part < 4; part++) {
             const size_t start = row_start(job, 1 + part / 2, 2 * row + part % 2) + left / 2;
-            for (int x = 0; x < count / 2; x += LANES)
-                PAIRS(tint + x / 2) += pair_squares(AT(job->now + start + x) - AT(job->past + start + x));
+            const int16_t *raw = job->now + start, *clean = job->past + start;
+            for (int x = 0; x < count / 2; x += LANES) {
+                __builtin_prefetch(raw + job->width + x), __builtin_prefetch(clean + job->width + x);
+                PAIRS(tint + x / 2) += pair_squares(AT(raw + x) - AT(clean + x));
+            }
         }
         for (int y = 2 * row; job->desnow > 0 && y < 2 * row + 2; y++)
             add_flakes(flakes, job, y, left / 2, count / 2, faintest);
@@ -131,7 +135,7 @@ INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
         }
 }
 
-/* What was removed, at half size, above its surroundings, and in its own usual size there. */
+/* The frame less half of the picture, at half size: above its surroundings, and in its own usual size there. */
 INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
     const int width = job->width;
     _Alignas(64) int16_t ridges[8][SPAN / 2], sizes[SPAN / 2];
@@ -142,7 +146,7 @@ INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
             Shorts columns[2];
             UNROLLED for (int i = 0; i < 2; i++) {
                 const int16_t *raw = job->now + start + x + i * LANES, *clean = job->past + start + x + i * LANES;
-                columns[i] = (halfway(AT(raw) - AT(clean), AT(raw + width) - AT(clean + width)) + (int16_t)i) >> 1;
+                columns[i] = halfway(AT(raw) - (AT(clean) >> 1), AT(raw + width) - (AT(clean + width) >> 1)) >> 1;
             }
             AT(ridges[y] + x / 2) = pair_sums(columns[0], columns[1]);
         }
@@ -199,23 +203,23 @@ INLINE void gather_ridges(Ridges *ridges, const Cleaning *job, int top, int left
     }
 }
 
-/* The greatest sum of nine ridges along a line. Half of the lines are the others, turned by a right angle. */
+/* The greatest sum of eleven ridges along a line. Half of the lines are the others, turned by a right angle. */
 APART Shorts along_lines(const int16_t *at) {
-    static const int8_t lines[16][4][2] = {
-        {{0, 3}, {0, 6}, {0, 9}, {0, 12}}, {{0, 3}, {1, 6}, {1, 9}, {1, 12}},
-        {{1, 3}, {1, 6}, {2, 9}, {2, 12}}, {{1, 3}, {2, 6}, {3, 9}, {3, 11}},
-        {{1, 3}, {2, 6}, {3, 8}, {5, 11}}, {{1, 3}, {3, 5}, {4, 8}, {6, 11}},
-        {{2, 2}, {3, 5}, {5, 7}, {7, 10}}, {{2, 2}, {4, 5}, {6, 7}, {8, 9}},
-        {{2, 2}, {4, 4}, {6, 6}, {8, 8}}, {{2, 2}, {5, 4}, {7, 6}, {9, 8}},
-        {{2, 2}, {5, 3}, {7, 5}, {10, 7}}, {{3, 1}, {5, 3}, {8, 4}, {11, 6}},
-        {{3, 1}, {6, 2}, {8, 3}, {11, 5}}, {{3, 1}, {6, 2}, {9, 3}, {11, 3}},
-        {{3, 1}, {6, 1}, {9, 2}, {12, 2}}, {{3, 0}, {6, 1}, {9, 1}, {12, 1}},
+    static const int8_t lines[16][5][2] = {
+        {{0, 4}, {0, 6}, {0, 8}, {0, 10}, {0, 12}}, {{0, 3}, {1, 6}, {1, 8}, {1, 10}, {1, 11}},
+        {{1, 4}, {1, 5}, {1, 7}, {2, 10}, {2, 11}}, {{1, 3}, {2, 6}, {2, 7}, {3, 10}, {3, 11}},
+        {{1, 3}, {2, 5}, {3, 7}, {4, 9}, {4, 10}}, {{2, 4}, {3, 5}, {3, 6}, {5, 9}, {5, 10}},
+        {{2, 3}, {3, 4}, {4, 6}, {5, 7}, {6, 9}}, {{2, 2}, {4, 5}, {5, 6}, {6, 7}, {7, 9}},
+        {{3, 3}, {4, 4}, {6, 6}, {7, 7}, {8, 8}}, {{2, 2}, {5, 4}, {6, 5}, {7, 6}, {9, 7}},
+        {{3, 2}, {4, 3}, {6, 4}, {7, 5}, {9, 6}}, {{4, 2}, {5, 3}, {6, 3}, {9, 5}, {10, 5}},
+        {{3, 1}, {5, 2}, {7, 3}, {9, 4}, {10, 4}}, {{3, 1}, {6, 2}, {7, 2}, {10, 3}, {11, 3}},
+        {{4, 1}, {5, 1}, {7, 1}, {10, 2}, {11, 2}}, {{3, 0}, {6, 1}, {8, 1}, {10, 1}, {11, 1}},
     };
     Shorts best = all(INT16_MIN);
     UNROLLED for (int turned = 0; turned < 2; turned++)
         UNROLLED for (int line = 0; line < 16; line++) {
             Shorts sum = {0};
-            UNROLLED for (int i = 0; i < 4; i++) {
+            UNROLLED for (int i = 0; i < 5; i++) {
                 const int a = lines[line][i][0], b = lines[line][i][1];
                 const int step = turned ? b * RIDGE_PITCH - a : a * RIDGE_PITCH + b;
                 sum += AT(at + step) + AT(at - step);
@@ -234,7 +238,7 @@ INLINE void spare_lines(int16_t *as_snow, const int16_t *as_noise, const int16_t
         const Shorts sums = most(along_lines(ridges + 2 * x), along_lines(ridges + 2 * x + RIDGE_PITCH));
         for (int i = 0; i < LANES / 2; i++) {
             const float sum = sums[2 * i] > sums[2 * i + 1] ? sums[2 * i] : sums[2 * i + 1];
-            as_snow[x + i] *= falling(sum * (1.0f / (9 * RIDGE)), 1.05f, 1.35f);
+            as_snow[x + i] *= falling(sum * (1.0f / (11 * RIDGE)), 1, 1.2f);
         }
     }
 }
@@ -244,6 +248,7 @@ INLINE void soften_cells(float *restrict out, const Cleaning *job, int map, int 
     const float *below = removal_at(job, map, row + 1) + left;
     const int before = -(left > 0), after = cells - (left + cells == job->width / 4);
     float down[SPAN_CELLS + 2];
+    for (int x = 0; x < cells; x += 16) __builtin_prefetch(removal_at(job, map, row + 2) + left + x);
     down[0] = above[before] + 2 * own[before] + below[before];
     down[cells + 1] = above[after] + 2 * own[after] + below[after];
     for (int x = 0; x < cells; x++) down[x + 1] = above[x] + 2 * own[x] + below[x];
@@ -289,7 +294,8 @@ INLINE void bound_span(Cleaning *job, int top, int left, int cells) {
                 allowed[map] = blocks[1][map][x] + far * (blocks[i / 2 * 2][map][x] - blocks[1][map][x]);
             const float offset = allowed[OFFSET], blob = removal[MEAN][x] - offset, even = offset * (2 * blob + offset);
             const float coarse = removal[COARSE][x] - even, fine = removal[FINE][x] - even;
-            const float snow = removal[FLAKES][x] + allowed[MOTTLE], per_noise = 1 / (soft_noise * allowed[NOISE]);
+            const float snow = 1.5f * removal[FLAKES][x] + allowed[MOTTLE];
+            const float per_noise = 1 / (soft_noise * allowed[NOISE]);
             const float soft = falling((coarse + 3 * blob * blob) * per_noise, 1.3f, 2);
             const float grain =
                 lesser(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine * per_noise * soft_noise, 1.5f, 2.2f));

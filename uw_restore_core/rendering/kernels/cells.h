@@ -21,7 +21,7 @@ struct Cleaning {
     int width, height, has_history;
     int cell_stride; /* Of the maps of cells, which have a spare vector on each side. */
     int guesses, guesses_done; /* Of this frame's offsets, whose moments follow one another. */
-    float desnow, light;
+    float desnow;
     Layer stem, head;
     Features body_in, body_out;
     /* Once it is mixed in, `past` takes turns with `spare` to hold the stages of smoothing, and has the last. `spare`
@@ -36,7 +36,7 @@ struct Cleaning {
     const float *flow;
     const int32_t *offsets;
     float *moments;
-    const float *noise, *allowed; /* Maps of blocks. */
+    const float *light, *noise, *allowed; /* Maps of blocks. */
     float *removal; /* For each row of cells, that row of each map. */
     float *removed; /* Each block's means of its level and flakes. */
 };

@@ -11,10 +11,10 @@ typedef struct {
     int outputs, shift;
 } Layer;
 
-/* A run of the first cell's inputs, and how far on the next cell's are. */
+/* A run of the first cell's inputs, how far on the next cell's are, and how far apart the pairs lie. */
 typedef struct {
     const int16_t *start;
-    int pairs, stride;
+    int pairs, stride, step;
 } Inputs;
 
 /* Each processor's sums and weights for one block, and how many cells' sums fit in its registers.
@@ -79,10 +79,11 @@ INLINE Sums load_weights(const void *from) {
 #define start_sums load_weights
 INLINE Sums add_pair(Sums sums, Weights block, const int16_t *pair) {
     const __m256i value = _mm256_set1_epi32(*(const Pair *)pair);
-    sums.low = _mm256_add_epi32(sums.low, _mm256_madd_epi16(block.low, value));
-    sums.high = _mm256_add_epi32(sums.high, _mm256_madd_epi16(block.high, value));
-    /* Else the compiler puts off the additions, and runs out of registers for the products. */
-    __asm__("" : "+x"(sums.low), "+x"(sums.high));
+    /* Else the compiler puts off the additions, copies the sums about, and runs out of registers. */
+    __m256i product;
+    __asm__("vpmaddwd %3, %5, %2; vpaddd %2, %0, %0; vpmaddwd %4, %5, %2; vpaddd %2, %1, %1"
+            : "+x"(sums.low), "+x"(sums.high), "=&x"(product)
+            : "x"(block.low), "x"(block.high), "x"(value));
     return sums;
 }
 INLINE void finish_sums(int16_t *out, Sums sums, int shift, int16_t lowest) {
@@ -113,27 +114,30 @@ enum { AT_ONCE = 8 };
 #endif
 
 /* Returns the weights that follow. */
-INLINE const int16_t *add_run(Sums sums[AT_ONCE], const int16_t *weights, const int16_t *in, int pairs,
-                              ptrdiff_t stride) {
-    const int16_t *end = in + 2 * pairs;
-    do {
-        const Weights block = load_weights(weights);
-        UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = add_pair(sums[i], block, in + i * stride);
-        weights += 2 * BLOCK, in += 2;
-    } while (in < end);
+INLINE const int16_t *add_run(Sums sums[AT_ONCE], const int16_t *weights, Inputs run) {
+    const int16_t *in = run.start, *end = weights + 2 * BLOCK * run.pairs;
+    _Pragma("GCC unroll 1") do {
+        UNROLLED for (int pair = 0; pair < 2; pair++, weights += 2 * BLOCK, in += run.step) {
+            const Weights block = load_weights(weights);
+            UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = add_pair(sums[i], block, in + i * run.stride);
+        }
+    } while (weights < end);
     return weights;
 }
 
 /* Results saturate, and none is less than `lowest`: 0 makes a ReLU. Up to 7 cells past the last are done too. */
-APART void convolve(int16_t *out, const Inputs *runs, int run_count, const Layer *layer, int cells, int16_t lowest) {
+INLINE void convolve(int16_t *out, const Inputs *runs, int run_count, const Layer *layer, int cells, int16_t lowest) {
     const int outputs = layer->outputs, shift = layer->shift;
     for (ptrdiff_t cell = 0; cell < cells; cell += AT_ONCE) {
         const int16_t *weights = layer->weights;
         for (int first = 0; first < outputs; first += BLOCK) {
             Sums sums[AT_ONCE];
             UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = start_sums(layer->biases + first);
-            for (const Inputs *run = runs; run < runs + run_count; run++)
-                weights = add_run(sums, weights, run->start + cell * run->stride, run->pairs, run->stride);
+            UNROLLED for (int i = 0; i < run_count; i++) {
+                Inputs run = runs[i];
+                run.start += cell * run.stride;
+                weights = add_run(sums, weights, run);
+            }
             UNROLLED for (int i = 0; i < AT_ONCE; i++)
                 finish_sums(out + (cell + i) * outputs + first, sums[i], shift, lowest);
         }
@@ -150,19 +154,33 @@ INLINE void convolve_two(int16_t *upper, int16_t *lower, const int16_t *mixes, p
         for (int first = 0; first < channels; first += BLOCK) {
             Sums sums[AT_ONCE], shared[AT_ONCE];
             UNROLLED for (int i = 0; i < AT_ONCE; i++) sums[i] = start_sums(layer->biases + first);
-            weights = add_run(sums, weights, mixes + at, pairs, channels);
+            weights = add_run(sums, weights, (Inputs){mixes + at, pairs, channels, 2});
             UNROLLED for (int i = 0; i < AT_ONCE; i++) shared[i] = sums[i];
-            weights = add_run(sums, weights, mixes + pitch + at, pairs, channels);
+            __asm__("" : "+m"(shared)); /* They wait in memory. */
+            weights = add_run(sums, weights, (Inputs){mixes + pitch + at, pairs, channels, 2});
             UNROLLED for (int i = 0; i < AT_ONCE; i++) shared[i] = reflected(sums[i], shared[i]);
-            weights = add_run(sums, weights, mixes + 2 * pitch + at, pairs, channels);
+            __asm__("" : "+m"(shared));
+            weights = add_run(sums, weights, (Inputs){mixes + 2 * pitch + at, pairs, channels, 2});
             UNROLLED for (int i = 0; i < AT_ONCE; i++) {
                 finish_sums(upper + at + i * channels + first, sums[i], shift, 0);
                 sums[i] = shared[i];
             }
-            weights = add_run(sums, weights, mixes + 3 * pitch + at, pairs, channels);
-            UNROLLED for (int i = 0; i < AT_ONCE; i++) finish_sums(lower + at + i * channels + first, sums[i], shift, 0);
+            weights = add_run(sums, weights, (Inputs){mixes + 3 * pitch + at, pairs, channels, 2});
+            UNROLLED for (int i = 0; i < AT_ONCE; i++)
+                finish_sums(lower + at + i * channels + first, sums[i], shift, 0);
         }
     }
+}
+
+/* Of inputs that lie side by side, in one run or two. The usual widths are constants, and need no registers. */
+APART void convolve_rows(int16_t *out, const int16_t *in, const int16_t *below, int width, const Layer *layer,
+                         int cells, int16_t lowest) {
+#define RUNS(width) (Inputs[]){{in, width / 2, width, 2}, {below, width / 2, width, 2}}
+    if (width == 16 && !below) convolve(out, RUNS(16), 1, layer, cells, lowest);
+    else if (width == 32 && below) convolve(out, RUNS(32), 2, layer, cells, lowest);
+    else if (below) convolve(out, RUNS(width), 2, layer, cells, lowest);
+    else convolve(out, RUNS(width), 1, layer, cells, lowest);
+#undef RUNS
 }
 
 /* Features with a frame of zeros round them, which is a convolution's padding. */

@@ -51,7 +51,7 @@ INLINE Shorts mix_luma(Cleaning *job, Chunk part, const Shorts *answer, const in
     const size_t start = row_start(job, 0, 4 * part.row) + 4 * part.left, width = job->width;
     const int16_t *raw = job->now + start, largest = 64 * LEVEL;
     int16_t *out = job->mixed + start;
-    UNROLLED for (int y = 0; y < 4; y++) fetch_ahead(out + y * width, 4 * LANES);
+    UNROLLED for (int y = 0; y < 4; y++) fetch_ahead(out + y * width + 8 * LANES, 4 * LANES);
     Shorts changes[4][4], rings[4][4], keeps[4][4];
     const int count = 4 * part.cells / LANES;
     for (int i = 0, x = 0; i < count; i++, x += LANES) {
@@ -83,8 +83,9 @@ INLINE void mix_chroma(Cleaning *job, Chunk part, Shorts keep, const int16_t *pa
     spread(shares, keep, 2);
     for (int i = 0; i < 4; i++) {
         const size_t start = row_start(job, 1 + i / 2, 2 * part.row + i % 2) + 2 * part.left;
-        fetch_ahead(job->now + start, 2 * LANES), fetch_ahead(past + start, 2 * LANES);
-        fetch_ahead(job->mixed + start, 2 * LANES);
+        const size_t ahead = start + 2 * CHUNK;
+        fetch_ahead(job->now + ahead, 2 * LANES), fetch_ahead(past + ahead, 2 * LANES);
+        fetch_ahead(job->mixed + ahead, 2 * LANES);
         for (int x = 0; x < 2 * part.cells; x += LANES)
             AT(job->mixed + start + x) = towards(AT(job->now + start + x), AT(past + start + x), AT(shares + x));
     }
@@ -94,10 +95,10 @@ static void mix(Cleaning *job, Chunk chunk) {
     const int16_t *pasts = job->has_history ? job->past : job->now;
     const int channels = job->body_out.channels;
     _Alignas(64) int16_t outputs[CHUNK * OUTPUTS];
-    const Inputs features = {cell_at(&job->body_out, chunk.left, chunk.row), channels / 2, channels};
-    convolve(outputs, &features, 1, &job->head, chunk.cells, -INT16_MAX);
+    const int16_t *features = cell_at(&job->body_out, chunk.left, chunk.row);
+    convolve_rows(outputs, features, NULL, channels, &job->head, chunk.cells, -INT16_MAX);
     for (int part = 0; part < channels; part += BLOCK)
-        fetch_ahead(features.start + (channels - BLOCK + part) * CHUNK, BLOCK * CHUNK);
+        fetch_ahead(features + (channels - BLOCK + part) * CHUNK, BLOCK * CHUNK);
     Window windows[2];
     const int16_t *now = open_window(windows, job, job->now, 0, chunk, 1);
     const int16_t *past = open_window(windows + 1, job, pasts, 0, chunk, 1);

@@ -120,15 +120,16 @@ APART void measure(int16_t (*out)[CHUNK], const Cleaning *job, Chunk chunk) {
 }
 
 static void stem(Cleaning *job, Chunk chunk) {
-    _Alignas(64) int16_t measures[MEASURES][CHUNK], pairs[MEASURES / 2][2 * CHUNK];
-    Inputs runs[MEASURES / 2];
+    _Alignas(64) int16_t measures[MEASURES][CHUNK];
     measure(measures, job, chunk);
-    for (int i = 0; i < MEASURES / 2; i++) {
-        runs[i] = (Inputs){i < 4 ? measures[2 * i] : pairs[i], 1, 2};
-        for (int cell = 0; i >= 4 && cell < CHUNK; cell += LANES)
-            interleave(pairs[i] + 2 * cell, AT(measures[2 * i] + cell), AT(measures[2 * i + 1] + cell));
+    for (int i = 8; i < MEASURES; i += 2) {
+        Shorts two[2][CHUNK / LANES];
+        memcpy(two, measures[i], sizeof(two));
+        UNROLLED for (int j = 0; j < CHUNK / LANES; j++)
+            interleave((int16_t *)measures + i * CHUNK + 2 * LANES * j, two[0][j], two[1][j]);
     }
-    convolve(cell_at(&job->body_in, chunk.left, chunk.row), runs, MEASURES / 2, &job->stem, chunk.cells, 0);
+    const Inputs pairs = {measures[0], MEASURES / 2, 2, 2 * CHUNK};
+    convolve(cell_at(&job->body_in, chunk.left, chunk.row), &pairs, 1, &job->stem, chunk.cells, 0);
     if (chunk.left + chunk.cells == job->width / 4)
         memset(cell_at(&job->body_in, job->width / 4, chunk.row), 0, 2 * job->body_in.channels);
 }
