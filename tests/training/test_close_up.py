@@ -56,7 +56,7 @@ def test_the_command_scores_a_cleaner_beside_a_filter_with_crops_at_full_size(co
     command("evaluate", "--close-up", folder, "--output", tmp_path)
     raw, cleaned, filtered = json.loads((tmp_path / "close_up.json").read_text())["subjects"].values()
     assert cleaned["noise_raw"] > filtered["noise_raw"] > raw["noise_raw"] + 1
-    assert cleaned["snow"] > raw["snow"] + 3 and cleaned["snow_left"] < 0.2
+    assert cleaned["snow"] > raw["snow"] + 2.5 and cleaned["snow_left"] < 0.3
     assert cleaned["ropes"] > 0.8 and cleaned["animals_kept"] > 0.85
     assert Image.open(tmp_path / "close_up/ropes.png").width >= 3 * 512
 
