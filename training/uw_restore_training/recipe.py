@@ -15,6 +15,7 @@ from uw_restore_core.errors import RestoreError
 
 SHIPPED_RECIPES = Path(__file__).parent / "recipes"
 MOST_OF_A_THEME = 1_000_000
+_OTHER_IMAGES = re.compile(r"\s*(data(\.(pairs|unlabeled|scenes|air))?|distillation(\.(images|lamp_lit))?)\s*=")
 
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -233,6 +234,8 @@ def _read(name_or_path: str) -> tuple[Path, list[dict[str, Any]]]:
 
 
 def _validated(path: Path, settings: dict[str, Any], overrides: Sequence[str]) -> Recipe:
+    if any(map(_OTHER_IMAGES.match, overrides)):
+        settings["terms"] = "unknown"  # Those that the recipe states are of its own images.
     for override in overrides:
         _apply_override(settings, override)
     if isinstance(settings.get("version"), int) and settings["version"] > 1:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from uw_restore_core.backends.model import load_model
-from uw_restore_core.backends.terms import NON_COMMERCIAL, narrowest, terms_of
+from uw_restore_core.backends.terms import NON_COMMERCIAL, UNKNOWN, narrowest, terms_of
 from uw_restore_training.recipe import Features, Recipe
 from uw_restore_training.scorers import FORMULAS, ranker_path
 from uw_restore_training.tensor_file import load_tensors
@@ -11,7 +11,7 @@ from uw_restore_training.tensor_file import load_tensors
 
 def terms_of_recipe(recipe: Recipe) -> str:
     if recipe.method == "cleaning":
-        return recipe.terms
+        return UNKNOWN  # A cleaner's file states its own, in words.
     found = [terms_of({"terms": recipe.terms, "recipe": recipe.model_dump_json(exclude={"network"})})]
     for model in filter(None, (recipe.network.start_from, recipe.distillation.teacher)):
         # An imported Semi-UIR checkpoint learned from UIEB.
