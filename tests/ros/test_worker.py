@@ -151,6 +151,21 @@ def test_unlocking_and_locking_between_two_frames_locks_anew(start, share_correc
     np.testing.assert_array_equal(node(SCENE).matrix, second)
 
 
+def test_a_lock_takes_the_next_frame_and_not_one_from_before_a_pause(start):
+    node = start(smoothing=0.0, share_correction=True)
+    on_deck = node(SCENE).matrix
+    node.set(locked=True)
+    at_depth = node(GREENER).matrix
+    assert np.abs(at_depth - on_deck).max() > 0.1
+    np.testing.assert_array_equal(node(SCENE).matrix, at_depth)
+
+
+def test_a_lock_file_from_a_non_commercial_model_says_so(start, tmp_path, caplog):
+    Lock(MATRIX, None, "retinex", "non-commercial").write(path := tmp_path / "dive.json")
+    start(model="open", locked=True, lock_file=str(path))
+    assert "fitted with retinex, so it and its results are for non-commercial use" in caplog.text
+
+
 @pytest.mark.parametrize("following", [False, True])
 def test_locking_in_the_dark_waits_for_light_and_says_so(start, tmp_path, following):
     leader, path = sharing.Leader(0, 600), tmp_path / "dive.json"

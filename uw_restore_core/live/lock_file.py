@@ -29,6 +29,8 @@ class LockFile:
         self.stored = Lock.read(path) if path and os.path.exists(path) else None
         if self.stored:
             logger.info("Locked to %s; strength, clarity and smoothing have no effect until locked is false.", path)
+        if self.stored and self.stored.terms_warning:
+            logger.warning("%s is applied. %s", path, self.stored.terms_warning)
 
     def save(self, lock: Lock | None) -> None:
         """Write a new lock, and keep the file that it replaces: earlier results can be matched only with that."""

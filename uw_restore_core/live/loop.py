@@ -95,6 +95,8 @@ class LiveLoop:
     @controls.setter
     def controls(self, controls: Controls) -> None:
         with self._steering:
+            # A group's last matrix may be from before a bypass or an idle hour, so a new lock takes the next frame's.
+            self._locks_are_new |= controls.locked and not self._controls.locked
             self._controls = controls
             if not controls.locked:  # The group must hear of it, even if it is locked again before the next frame.
                 self._locks, self._locks_are_new = self._no_locks, True
