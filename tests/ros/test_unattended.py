@@ -106,6 +106,7 @@ def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench
     assert all(bench.set(*each).successful for each in [("strength", 0.5), ("jpeg_quality", 70), ("locked", True)])
     bench.restored(camera, received)
     locked = decode_image(bench.restored(camera, received, other))
+    bench.wait(bench.status)  # The first comes a second after the start.
     bench.wait(lambda: int(bench.status().figures["frames_restored"]) > 12, lambda: bench.round_trip(camera, received))
     (tmp_path / "hung").touch()
     assert "hung" in bench.film(camera, lambda: watchdog.check(node.process.pid))
