@@ -144,3 +144,13 @@ def test_a_world_file_that_a_result_shares_with_its_source_is_never_changed(cli,
     assert "belongs to another picture" in cli("enhance", source, tmp_path / "site.tiff", "--max-height", 64, status=1)
     cli("enhance", source, tmp_path / "site.png")
     assert (tmp_path / "site.tfw").read_bytes() == (tmp_path / "site.pgw").read_bytes() == world
+
+
+def test_a_world_file_that_waits_under_the_results_name_is_replaced_only_when_asked(cli, tmp_path):
+    source, world = write_mosaic(tmp_path / "site.tif", "alpha", 0), b"1\n0\n0\n-1\n5\n7\n"
+    (tmp_path / "site.tfw").write_bytes(world)
+    (tmp_path / "out.tfw").write_bytes(b"the user's own")
+    assert "out.tfw exists already" in cli("enhance", source, tmp_path / "out.tif", status=1)
+    assert (tmp_path / "out.tfw").read_bytes() == b"the user's own" and not (tmp_path / "out.tif").exists()
+    cli("enhance", source, tmp_path / "out.tif", "--overwrite")
+    assert (tmp_path / "out.tfw").read_bytes() == world

@@ -26,7 +26,7 @@ def read_sidecars(photo: Path) -> Sidecars:
     return found
 
 
-def write_sidecars(sidecars: Sidecars, photo: Path) -> None:
+def write_sidecars(sidecars: Sidecars, photo: Path, may_replace: bool) -> None:
     for kind, contents in sidecars.items():
         if kind == AUX:
             contents = without_statistics(contents.decode("latin-1")).encode("latin-1")
@@ -36,6 +36,8 @@ def write_sidecars(sidecars: Sidecars, photo: Path) -> None:
             if path.read_bytes() != contents:
                 raise RestoreError(f"{path} belongs to another picture. Name another output.")
             continue
+        if not may_replace and path.exists() and path.read_bytes() != contents:
+            raise RestoreError(f"{path} exists already. Move it away, or pass --overwrite to replace it.")
         with atomic_path(path) as temporary:
             temporary.write_bytes(contents)
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
-from uw_restore_core.atomic import Snapshot, atomic_path
+from uw_restore_core.atomic import NOTHING, Snapshot, atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.media.sample_depth import to_8_bits
@@ -54,7 +54,8 @@ def write_photo(photo: Photo, path: Path, origin: str = "", only_over: Snapshot 
             raise RestoreError(f"The picture cannot be stored as {kind} ({error}). Name a .png output.") from None
         with temporary.open("ab") as file:
             file.write(ending)
-        sidecars.write_sidecars(beside, path)  # First, so that no result is ever without them.
+        # First, so that no result is ever without them.
+        sidecars.write_sidecars(beside, path, may_replace=only_over != NOTHING)
     return lost
 
 
