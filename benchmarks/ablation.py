@@ -35,11 +35,11 @@ STUDIES = {
     "semi_uir_50_pairs": TABLE_3,
     "semi_uir_synthetic": {arm: [*settings, "augment.synthetic=1"] for arm, settings in TABLE_3.items()},
     "retidiff": {
-        "untrained": ["open", *SMALL_OPEN, "optimiser.steps=1", "optimiser.learning_rate=0"],
-        "synthetic_pairs": ["open", *SMALL_OPEN, *ON_SYNTHETIC_PAIRS],
-        "sds": ["open", *SMALL_OPEN, *NO_PAIRS, "retidiff.icr=0"],
-        "sds_and_icr": ["open", *SMALL_OPEN, *NO_PAIRS],
-        "sds_icr_and_synthetic_pairs": ["open", *SMALL_OPEN],
+        "untrained": ["open_retidiff", *SMALL_OPEN, "optimiser.steps=1", "optimiser.learning_rate=0"],
+        "synthetic_pairs": ["open_retidiff", *SMALL_OPEN, *ON_SYNTHETIC_PAIRS],
+        "sds": ["open_retidiff", *SMALL_OPEN, *NO_PAIRS, "retidiff.icr=0"],
+        "sds_and_icr": ["open_retidiff", *SMALL_OPEN, *NO_PAIRS],
+        "sds_icr_and_synthetic_pairs": ["open_retidiff", *SMALL_OPEN],
     },
 }
 
