@@ -5,8 +5,10 @@ from ctypes import c_float, c_int, c_void_p
 from pathlib import Path
 
 KERNEL_SOURCE = Path(__file__).with_name("kernels.cu")
-KERNELS = ("split", "survey", "compare", "align", "stem", "mix", "smooth", "correct")
-KERNELS += ("sample_tiles", "find_peaks", "weigh_removal", "sum_removal", "find_ridges", "bound")
+KERNELS = (
+    *("split", "survey", "compare", "align", "stem", "sample_tiles", "mix", "smooth"),
+    *("find_peaks", "weigh_removal", "sum_removal", "find_ridges", "bound", "correct"),
+)
 RGB_8, RGB_16, I420 = range(3)
 
 

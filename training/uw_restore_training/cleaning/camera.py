@@ -35,7 +35,8 @@ def through_h264(frames: Array, options: dict[str, str], x264: Sequence[str] = (
     encoder.options = options | {"x264-params": ":".join([*x264, "log-level=none"])}
     # FFmpeg's own conversions darken a picture by over a level, which a cleaner would learn to undo.
     height, width = frames.shape[1:3]
-    coding = Planes(*(np.empty((height // step, width // step), np.uint8) for step in (1, 2, 2)))
+    half = np.empty((height // 2, width // 2), np.uint8)
+    coding = Planes(np.empty((height, width), np.uint8), half, half)
     pictures = [av.VideoFrame.from_ndarray(coding.encoded(frame).i420(), "yuv420p") for frame in frames]
     for number, picture in enumerate(pictures):
         picture.pts = number
