@@ -419,3 +419,8 @@ def test_weights_cannot_run_code_and_missing_ones_are_not_fetched(ultralytics, t
     assert not (tmp_path / "ran").exists()
     with pytest.raises(RestoreError, match=r"not a \.pt or \.onnx file"):
         Detector(tmp_path / "yolov8n.pt")
+
+
+def test_a_file_that_is_no_picture_is_still_refused_in_words_beside_ultralytics(ultralytics):
+    with pytest.raises(RestoreError, match="cannot be read"):
+        Restorer(mask=__file__)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
@@ -15,6 +16,7 @@ _LOWEST_CONFIDENCE = 0.001
 
 def import_ultralytics() -> Any:
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", ULTRALYTICS_SAFE_LOAD="1")
+    pillows_open = Image.open
     try:
         import ultralytics
         from ultralytics.data import utils as data_utils
@@ -30,6 +32,7 @@ def import_ultralytics() -> Any:
     tasks.SAFE_LOAD = True  # The variable above is not read if Ultralytics was imported earlier.
     callbacks.add_integration_callbacks = lambda _instance: None  # Analytics and experiment trackers.
     data_utils.check_font = lambda _font: None  # It fetches a font even when offline.
+    Image.open = pillows_open  # Its own answers a damaged picture by asking for a package.
     return ultralytics
 
 
