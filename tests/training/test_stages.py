@@ -8,7 +8,7 @@ from uw_restore_training.recipe import Recipe
 from uw_restore_training.stages import plan_runs
 
 
-@pytest.mark.parametrize("name", ["aimnet", "retinex", "open", "ranker", "cleaner_cpu", "cleaner_gpu"])
+@pytest.mark.parametrize("name", ["aimnet", "retinex", "open", "open_ranker", "ranker"])
 def test_each_shipped_model_is_made_from_data_alone(name):
     made = {None}
     for folder, recipe in plan_runs(name, Path("run")).items():
@@ -16,6 +16,18 @@ def test_each_shipped_model_is_made_from_data_alone(name):
         assert {recipe.network.start_from, recipe.distillation.teacher, recipe.retidiff.prior, scorer} <= made
         made.add(str(folder / recipe.result))
     assert folder == Path("run")
+
+
+@pytest.mark.parametrize("size", ["cpu", "gpu"])
+def test_a_cleaners_recipe_goes_on_from_the_shipped_one_or_from_data_alone(size):
+    for overrides, start in (([], size), (["network.start_from=null"], None)):
+        (recipe,) = plan_runs(f"cleaner_{size}", Path("run"), overrides).values()
+        assert recipe.network.start_from == start
+
+
+def test_open_aimnet_needs_only_what_is_made_from_data_alone():
+    first, second = plan_runs("open_aimnet", Path("run")).values()
+    assert (first.network.start_from, second.semi_uir.scorer) == ("open", "open-ranker")
 
 
 def test_a_recipe_that_several_stages_need_is_trained_once():
