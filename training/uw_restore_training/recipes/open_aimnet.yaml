@@ -1,4 +1,5 @@
-# The shipped open-aimnet. open lends its encoder and matrix head; AIM-Net starts from scratch, on synthetic pairs.
+# An AIM-Net that allows commercial use. open lends its encoder and matrix head, and the rest starts from scratch.
+# Maps of 16x16 cost a quarter as much as 32x32, and open scores the same with its own shrunk to that.
 version: 1
 method: supervised
 terms: commercial
