@@ -138,8 +138,9 @@ INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
 /* The frame less half of the picture, at half size: above its surroundings, and in its own usual size there. */
 INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
     const int width = job->width;
-    _Alignas(64) int16_t ridges[8][SPAN / 2], sizes[SPAN / 2];
-    _Alignas(64) float scales[SPAN / 2];
+    _Alignas(64) int16_t ridges[8][SPAN / 2];
+    /* In floats: an error that a whole cell shares does not average out along a line. */
+    _Alignas(64) float around[2][SPAN / 2], scales[SPAN / 2] = {0};
     for (int y = 0; y < 8; y++) {
         const size_t start = row_start(job, 0, top + 2 * y) + left;
         for (int x = 0; x < count; x += 2 * LANES) {
@@ -151,26 +152,24 @@ INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
             AT(ridges[y] + x / 2) = pair_sums(columns[0], columns[1]);
         }
     }
-    for (int x = 0; x < count / 2; x += LANES) {
-        Shorts size = {0}, around[4];
-        UNROLLED for (int first = 0; first < 8; first += 4) {
-            Shorts sum = {0};
-            UNROLLED for (int y = first; y < first + 4; y++) sum += times(AT(ridges[y] + x), all(8192));
-            sum = pair_sums(times(sum, all(8192)), all(0));
-            spread((int16_t *)around, pair_sums(sum, sum), 4);
-            UNROLLED for (int y = first; y < first + 4; y++)
-                size += times(magnitude(AT(ridges[y] + x) = plus(AT(ridges[y] + x), -around[0])), all(4096));
-        }
-        AT(sizes + x) = size;
+    for (int y = 0; y < 8; y += 4) {
+        float *restrict mean = around[y / 4];
+        for (int x = 0; x < count / 2; x++)
+            mean[x] = ridges[y][x] + ridges[y + 1][x] + ridges[y + 2][x] + ridges[y + 3][x];
+        for (int x = 0; x < count / 2; x += 4, mean += 4)
+            mean[0] = mean[1] = mean[2] = mean[3] = (mean[0] + mean[1] + mean[2] + mean[3]) / 16;
     }
+    for (int y = 0; y < 8; y++)
+        for (int x = 0; x < count / 2; x++) scales[x] += __builtin_fabsf(ridges[y][x] - around[y / 4][x]);
     for (int x = 0; x < count / 2; x += 8) {
-        int32_t sum = 0;
-        for (int i = 0; i < 8; i++) sum += sizes[x + i];
-        for (int i = 0; i < 8; i++) scales[x + i] = RIDGE / (sum / 8.0f + 0.25f * LEVEL);
+        float sum = 0;
+        for (int i = 0; i < 8; i++) sum += scales[x + i];
+        for (int i = 0; i < 8; i++) scales[x + i] = RIDGE / (sum / 64 + 0.25f * LEVEL);
     }
     for (int y = 0; y < 8; y++) {
         int16_t *restrict out = job->ridges + (size_t)(top / 2 + y) * (width / 2) + left / 2;
-        for (int x = 0; x < count / 2; x++) out[x] = (int)between(ridges[y][x] * scales[x], -2 * RIDGE, 2 * RIDGE);
+        for (int x = 0; x < count / 2; x++)
+            out[x] = (int)between((ridges[y][x] - around[y / 4][x]) * scales[x], -2 * RIDGE, 2 * RIDGE);
     }
 }
 
