@@ -76,7 +76,7 @@ class Planes:
         return replace(self, luma=luma, cb=cb, cr=cr)
 
     def blank(self) -> "Planes":
-        """In one block, as I420, which an encoder takes without a copy: see ``i420``."""
+        """In one block, as I420, which an encoder takes: see ``i420``."""
         block, size = np.empty(self.luma.size * 3 // 2, np.uint8), self.luma.size
         return self.like(block[:size].reshape(self.luma.shape), *block[size:].reshape(2, *self.cb.shape))
 

@@ -5,7 +5,10 @@ import pytest
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.gpu.agreement import psnr
+from uw_restore_core.media.pictures import for_encoder, from_decoder
 from uw_restore_core.media.reef import render_scene
+from uw_restore_core.media.video_codec import RgbConverter
+from uw_restore_core.planes import Planes
 
 from ..cleaning_cases import as_planes
 
@@ -45,3 +48,14 @@ def test_planes_that_do_not_fit_together_never_reach_a_kernel():
     planes = as_planes(SCENE)
     with pytest.raises(RestoreError, match="not 8-bit 4:2:0"):
         Restorer("retinex", "onnxruntime").stream()(planes.like(planes.luma, planes.cb[:-1], planes.cr))
+
+
+@pytest.mark.parametrize(("width", "height"), [(2, 2), (160, 90), (162, 88), (34, 270)])
+def test_planes_of_any_even_size_reach_an_encoder_whole(width, height):
+    random = np.random.default_rng(height)
+    planes = Planes(*(random.integers(0, 256, (height // step, width // step), np.uint8) for step in (1, 2, 2)))
+    picture, _ = for_encoder(planes)
+    back = from_decoder(picture, RgbConverter())
+    assert all(np.array_equal(*pair) for pair in zip(back.planes, planes.planes, strict=True))
+    from_rgb, _ = for_encoder(np.full((height, width, 3), (40, 120, 200), np.uint8))
+    assert np.abs(RgbConverter()(from_rgb).astype(int) - (40, 120, 200)).max() <= 3 and from_rgb.height == height

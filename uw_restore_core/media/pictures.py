@@ -8,7 +8,7 @@ from av.video.reformatter import ColorRange
 
 from uw_restore_core.frames import Array
 from uw_restore_core.media.quirks import LUMA_SHARES, Colours
-from uw_restore_core.media.video_codec import RgbConverter, TopicConverter, to_picture
+from uw_restore_core.media.video_codec import RgbConverter, TopicConverter, from_i420, to_picture
 from uw_restore_core.planes import BT601, BT709, BT2020, Pixels, Planes
 
 _UNSPECIFIED = 2
@@ -41,7 +41,7 @@ def for_encoder(frame: Pixels) -> tuple[av.VideoFrame, dict[str, str]]:
     """The picture, and the options that tag its colours. An odd size loses its last row or column."""
     if isinstance(frame, Planes):
         tags = {"colorspace": _ENCODER_TAGS[frame.shares], "color_range": "pc" if frame.full_range else "tv"}
-        return av.VideoFrame.from_numpy_buffer(frame.i420(), format="yuv420p"), tags
+        return from_i420(frame.i420()), tags
     return to_picture(frame[: frame.shape[0] // 2 * 2, : frame.shape[1] // 2 * 2]), {}
 
 

@@ -319,10 +319,7 @@ class VideoEncoder:
         try:
             if self._context is None or (self._context.width, self._context.height) != (width, height):
                 self._context = open_encoder(self._name, width, height, self._key_interval, self._options)
-            if isinstance(pixels, Planes):
-                picture = av.VideoFrame.from_numpy_buffer(pixels.i420(), format="yuv420p")
-            else:
-                picture = to_picture(pixels)
+            picture = from_i420(pixels.i420()) if isinstance(pixels, Planes) else to_picture(pixels)
             picture.pts, picture.pict_type = self._count, PictureType.I if key else PictureType.NONE
             (packet,) = self._context.encode(picture)
         except av.FFmpegError as error:
@@ -360,5 +357,9 @@ def to_picture(rgb: Array) -> av.VideoFrame:
         return av.VideoFrame.from_numpy_buffer(check_frame(rgb), format="rgb24").reformat(
             format="yuv444p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
         )
-    planes: Array = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)
-    return av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+    return from_i420(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420))
+
+
+def from_i420(planes: Array) -> av.VideoFrame:
+    """A copy: without one, PyAV 17 garbles a height that four does not divide."""
+    return av.VideoFrame.from_ndarray(planes, format="yuv420p")
