@@ -11,8 +11,9 @@ KERNELS = $(wildcard uw_restore_core/rendering/kernels/*)
 ORIN = $(abspath $(ARM_VENV))/orin
 # Emulated, a frame takes up to seconds. So one test stands for AIM-Net, one for cleaning beside its kernels' own, and the
 # pinned picture for the long clips of borders, masks, light and steadying.
-ARM_TESTS = tests/core $(foreach name,borders extremes mask stream,--ignore=tests/core/test_$(name).py) \
-	-k "loses_its_cast or not (aimnet or hundred_megapixels or (test_cleaning.py and not grey_and_deep))"
+ARM_TESTS = tests/core $(foreach name,borders extremes guards mask stream,--ignore=tests/core/test_$(name).py) \
+	-k "loses_its_cast or not (aimnet or hundred_megapixels or stands_out_of_the_noise or \
+		(test_cleaning.py and not grey_and_deep))"
 
 # Tests may import ONNX Runtime before the core has turned its usage reports off.
 export ORT_DISABLE_TELEMETRY := 1
