@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from uw_restore_core.backends.model import load_model
-from uw_restore_core.backends.terms import NON_COMMERCIAL, UNKNOWN, narrowest, terms_of
+from uw_restore_core.backends.terms import COMMERCIAL, NON_COMMERCIAL, UNKNOWN, narrowest, terms_of
 from uw_restore_training.recipe import Features, Recipe
 from uw_restore_training.scorers import FORMULAS, ranker_path
 from uw_restore_training.tensor_file import load_tensors
@@ -30,7 +30,7 @@ def terms_of_recipe(recipe: Recipe) -> str:
 def _of_scorer(name: str) -> str:
     if path := ranker_path(name):
         return terms_of(load_tensors(path, "ranker")[1])
-    return narrowest([]) if name in FORMULAS else NON_COMMERCIAL  # pyiqa's licence.
+    return COMMERCIAL if name in FORMULAS else NON_COMMERCIAL  # pyiqa's licence.
 
 
 def _of_features(features: Features, recipe: Recipe) -> str:
