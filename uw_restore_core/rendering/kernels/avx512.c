@@ -8,9 +8,9 @@
 #include <string.h>
 
 #if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512vl,avx512vbmi,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512vl,avx512vbmi,avx512vnni,fma"))), apply_to = function)
 #else
-#pragma GCC target("avx512f,avx512bw,avx512vl,avx512vbmi,fma")
+#pragma GCC target("avx512f,avx512bw,avx512vl,avx512vbmi,avx512vnni,fma")
 #endif
 
 #define VECTOR_BITS 512

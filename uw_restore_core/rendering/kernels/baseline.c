@@ -19,7 +19,8 @@ int uw_restore_most_bits = 512;
 int uw_restore_vector_bits(void) {
 #if defined(__x86_64__)
     /* VBMI also rules out the early AVX-512 processors, which slow their clock for it. */
-    if (uw_restore_most_bits >= 512 && __builtin_cpu_supports("avx512vbmi")) return 512;
+    if (uw_restore_most_bits >= 512 && __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vnni"))
+        return 512;
     if (uw_restore_most_bits >= 256 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 256;
 #endif
     return VECTOR_BITS;

@@ -103,7 +103,9 @@ typedef __m512i Sums, Weights;
 INLINE __m512i load_weights(const void *from) { return _mm512_loadu_si512(from); }
 #define start_sums load_weights
 INLINE __m512i add_pair(__m512i sums, __m512i block, const int16_t *pair) {
-    return _mm512_add_epi32(sums, _mm512_madd_epi16(block, _mm512_set1_epi32(*(const Pair *)pair)));
+    /* One instruction. From the intrinsic, the compiler makes four: it broadcasts apart, and copies the sums. */
+    __asm__("vpdpwssd %2%{1to16%}, %1, %0" : "+v"(sums) : "v"(block), "m"(*(const Pair *)pair));
+    return sums;
 }
 INLINE void finish_sums(int16_t *out, __m512i sums, int shift, int16_t lowest) {
     const __m256i packed = _mm512_cvtsepi32_epi16(_mm512_srav_epi32(sums, _mm512_set1_epi32(shift)));
