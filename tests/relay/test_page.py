@@ -335,6 +335,7 @@ def test_a_relay_that_stops_confirms_nothing_and_its_restart_is_an_alarm_that_of
     vehicle.shows(darker.apply_lock(OTHER_WATER, restorer.fit_lock([SCENE])), darker(OTHER_WATER))
     after = vehicle.ask("GET", "/status").body
     assert (after["settings"], after["lock"]) == (before["settings"], before["lock"])
+    assert (after["lock"]["model"], after["lock"]["terms"]) == ("retinex", "non-commercial")
     assert not pilot.find("#alarm").is_displayed() and len(list(vehicle.folder.iterdir())) == 4
 
 

@@ -145,7 +145,7 @@ class Panel:
         earlier, loop = await _json_object(request), self._relay.loop
         try:
             settings, was_recording = dict(earlier["settings"]), earlier["recording"]["running"]
-            lock = Lock(earlier["lock"]) if earlier["lock"] else None
+            lock = Lock(**earlier["lock"]) if earlier["lock"] else None
         except (KeyError, TypeError, ValueError, RestoreError):
             raise _BadRequest(400, "The body is not a state of the relay. Send what /status gave.") from None
         self._apply(settings)

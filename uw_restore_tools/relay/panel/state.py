@@ -5,6 +5,7 @@ import secrets
 import time
 from typing import Any
 
+from uw_restore_core.lock import Lock
 from uw_restore_core.look import SETTINGS
 from uw_restore_tools.relay.pipeline import Relay, Status
 
@@ -61,7 +62,7 @@ class State:
             "troubled": bool(problems) or not status.video,
             "settings": controls.values(),
             "off": {name: _UNDER_LOCK.get(name, "off while locked") for name in unused},
-            "lock": lock.matrix.tolist() if lock and controls.locked else None,
+            "lock": _described(lock) if lock and controls.locked else None,
             "recording": recording,
             "figures": f"{status.size}, {status.output_fps:.0f} FPS, delay {status.delay_ms:.0f} ms" * status.video,
             "details": " ".join([f"{status.losses.capitalize()}.", *files]),
@@ -106,3 +107,8 @@ def _size(count: int) -> str:
 def _ago(moment: float) -> str:
     seconds = time.monotonic() - moment
     return f"{seconds:.0f} s ago" if seconds < 90 else f"{seconds / 60:.0f} min ago"
+
+
+def _described(lock: Lock) -> dict[str, object]:
+    """As the page gives it back to resume."""
+    return {"matrix": lock.matrix.tolist(), "model": lock.model, "terms": lock.terms}
