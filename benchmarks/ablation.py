@@ -14,6 +14,7 @@ from uw_restore_training.data.folders import find_pairs, read_image
 from uw_restore_training.evaluation.metrics import psnr
 from uw_restore_training.evaluation.reports import save_json
 from uw_restore_training.evaluation.robot import RobotTests, Subject
+from uw_restore_training.recipe import load_recipe
 from uw_restore_training.stages import plan_runs
 
 SEMI = "method=semi_uir"
@@ -23,6 +24,17 @@ SMALL_OPEN = [
 ]
 ON_SYNTHETIC_PAIRS = ["method=supervised", "supervised.psnr=0.01", "data.batch_size=16"]
 NO_PAIRS = ["supervised.weight=0", "augment.synthetic=0", "data.unlabeled_batch_size=16"]
+FROM_OPEN = [
+    *("open_retidiff", "network.start_from=open", "supervised.psnr=0.01"),
+    "augment={min_crop: 0.88, synthetic: 1, air: 0.03, lamps: 0.06, darkness: 0.08, intrusions: 0.3}",
+    "optimiser={name: muon, steps: 400, learning_rate: 3.0e-4, warmup_steps: 20, weight_decay: 0.1, ema: 0.99}",
+]
+# For the prior too, so that it learns what open does.
+GRADED = [
+    "data={scenes: open, unlabeled: [open/water], air: [open/air], image_size: 128, batch_size: 32}",
+    f"grading={load_recipe('open').grading.model_dump() | {'pairs': 6000}}",
+]
+OPEN_SEMI = "semi_uir={scorer: open-ranker, features: {name: scorer}, view: robot, weight: 0.3, contrastive: 0.03}"
 TABLE_3 = {
     "pairs_alone": ["ablation"],
     "mean_teacher": ["ablation", SEMI, "semi_uir.bank=false", "semi_uir.contrastive=0"],
@@ -34,6 +46,11 @@ STUDIES = {
     "semi_uir": TABLE_3,
     "semi_uir_50_pairs": TABLE_3,
     "semi_uir_synthetic": {arm: [*settings, "augment.synthetic=1"] for arm, settings in TABLE_3.items()},
+    "open": {
+        "pairs_alone": [*FROM_OPEN, "method=supervised"],
+        "with_retidiff": FROM_OPEN,
+        "with_semi_uir": [*FROM_OPEN, SEMI, OPEN_SEMI],
+    },
     "retidiff": {
         "untrained": ["open_retidiff", *SMALL_OPEN, "optimiser.steps=1", "optimiser.learning_rate=0"],
         "synthetic_pairs": ["open_retidiff", *SMALL_OPEN, *ON_SYNTHETIC_PAIRS],
@@ -80,7 +97,8 @@ def main(
         files = [runs / study / f"{arm}_{seed}" / "scores.json" for seed in range(seeds)]
         for seed, file in enumerate(files):
             if not file.exists():
-                *needs, (_, recipe) = plan_runs(name, runs, for_last=[*settings, f"seed={seed}", *shared]).items()
+                for_all, for_last = GRADED if study == "open" else [], [*settings, f"seed={seed}", *shared]
+                *needs, (_, recipe) = plan_runs(name, runs / study, for_all, for_last).items()
                 for folder, needed in needs:  # All arms share the prior.
                     loop.train(needed, data, folder)
                 loop.train(recipe, data, file.parent)

@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=2000, help="JPEGs of 1080p")
     parser.add_argument("--clips", type=int, default=20, help="of ten seconds at 720p")
     parser.add_argument("--small", type=int, default=1000, help="small JPEGs, and then ten times as many")
-    parser.add_argument("--model", default="retinex")
+    parser.add_argument("--model", default="open")
     parser.add_argument("--earlier", type=Path, help="a built checkout of another release, to compare with")
     options = parser.parse_args()
     model, verdicts = options.model, []

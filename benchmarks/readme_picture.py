@@ -40,7 +40,7 @@ def main() -> None:
     frames = footage()
     columns = [column(frames[-1], "the camera")]
     for label, cleaning in (("restored", 0.0), ("with denoise and desnow", 1.0)):
-        stream = Restorer("retinex", denoise=cleaning, desnow=cleaning).stream()
+        stream = Restorer(denoise=cleaning, desnow=cleaning).stream()
         columns.append(column([stream(frame) for frame in frames][-1], label))
     cv2.imwrite(parser.parse_args().output, np.hstack(columns)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])
 

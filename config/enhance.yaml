@@ -2,7 +2,7 @@
 # Whatever a file leaves out keeps its default. "/**" matches the node in any namespace.
 /**:
   ros__parameters:
-    # auto, open, retinex, aimnet, or the path of an exported model.
+    # auto, open, open-aimnet, retinex, aimnet, or the path of an exported model.
     model: auto
     # auto, tensorrt or onnxruntime.
     backend: auto

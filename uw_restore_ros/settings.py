@@ -24,7 +24,7 @@ def _own(default: Any, help: str, live: bool = False, choices: tuple[str, ...] =
 
 @dataclass(frozen=True)
 class Settings(Look):
-    model: str = _own("auto", "auto, open, retinex, aimnet, or the path of an exported model.")
+    model: str = _own("auto", "auto, open, open-aimnet, retinex, aimnet, or the path of an exported model.")
     backend: str = _own("auto", "What runs the model.", choices=BACKENDS)
     image_transport: str = _own("raw", "Which form of the camera's topic to read.", choices=tuple(TRANSPORTS))
     input_reliability: str = _own("auto", "Input QoS; auto follows the camera.", choices=RELIABILITIES)

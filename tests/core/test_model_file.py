@@ -55,7 +55,7 @@ def test_shipped_models_stay_inside_what_jetpack_6_takes(name):
     assert (model.ir_version, [(opset.domain, opset.version) for opset in model.opset_import]) == (8, [("", 17)])
     assert not {node.op_type for node in model.graph.node} & {"TopK", "DeformConv", "RandomNormal", "RandomNormalLike"}
     metadata = load_model(name).metadata
-    assert metadata["architecture"] == {"open": "retinex"}.get(name, name)
+    assert metadata["architecture"] == {"open": "retinex", "open-aimnet": "aimnet"}.get(name, name)
     assert '"optimiser"' in metadata["recipe"]
 
 

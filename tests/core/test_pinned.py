@@ -79,6 +79,7 @@ CASES = {
     "retinex": lambda: restorer()(scene()),
     "aimnet": lambda: restorer("aimnet")(scene()),
     "open": lambda: restorer("open")(scene()),
+    "open-aimnet": lambda: restorer("open-aimnet")(scene()),
     "strength": lambda: restorer(strength=0.4)(scene()),
     "bars": lambda: restorer()(scene(((COLUMNS >= 50) & (ROWS < 160))[..., None])),
     "dome": lambda: restorer()(scene((np.hypot(COLUMNS - 160, ROWS - 90) < 140)[..., None])),

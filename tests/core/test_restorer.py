@@ -11,7 +11,7 @@ from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.media.reef import render_scene
 
 
-@pytest.fixture(scope="module", params=["retinex", "aimnet"])
+@pytest.fixture(scope="module", params=["open", "open-aimnet", "retinex", "aimnet"])
 def restorer(request):
     return Restorer(request.param, "onnxruntime")
 

@@ -34,7 +34,7 @@ def test_each_label_typed_gives_its_crop_pixel_for_pixel(cli, tmp_path, blocks):
     wholes, crops = blocks
     assert [caption.removesuffix(" --no-borders") for caption, _ in wholes] == [
         "raw",
-        *(f"--model {name} --strength 0.8" for name in ("retinex", "aimnet", "open")),
+        *(f"--model {name} --strength 0.8" for name in ("retinex", "open", "open-aimnet", "aimnet")),
         "--model retinex",
         "--model retinex --strength 0.8 --clarity 1",
     ]

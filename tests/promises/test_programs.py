@@ -40,6 +40,9 @@ def test_python_members_keep_their_arguments_and_defaults(release):
 )
 def test_commands_keep_their_arguments_flags_and_defaults(release, module, name, key):
     now = surface.commands(import_module(module).app, name)
+    if "uw-restore-train adapt" in now:  # CHANGELOG.md gives the upgrade step.
+        assert now["uw-restore-train adapt"]["flags"]["--model"] == "open"
+        now["uw-restore-train adapt"]["flags"]["--model"] = "retinex"
     for command, then in getattr(release, key).items():
         assert now[command]["arguments"] == then["arguments"]
         assert now[command]["flags"].items() >= then["flags"].items()

@@ -7,9 +7,10 @@ from uw_restore_training import losses
 from uw_restore_training.data.colourist import Colourist
 from uw_restore_training.data.robot import lamp_light
 from uw_restore_training.data.sampler import Sampler
+from uw_restore_training.recipe import load_recipe
 
 CPU = torch.device("cpu")
-grade = Colourist(CPU)
+grade = Colourist(load_recipe("open").grading, CPU)
 
 
 def colour(*levels):
@@ -40,6 +41,13 @@ def test_blue_water_above_a_reef_stays_blue_and_never_turns_violet():
     raw[..., :64, :] = colour(4, 140, 230)
     red, green, blue = grade(raw.clamp(0, 1))[0, :, :40].mean((1, 2))
     assert red < green < blue
+
+
+def test_the_edge_of_a_red_hull_gets_no_new_hue():
+    nearness = torch.linspace(-1, 3, 128).clamp(0, 1)
+    raw = torch.lerp(colour(25, 100, 125), colour(225, 95, 65), nearness) + 0.01 * grain(2)
+    red, green, blue = grade(raw)[0].mean(1)
+    assert (green - torch.maximum(red, blue)).max() < 0.03
 
 
 def test_on_lamp_lit_mud_the_texture_is_stretched_and_the_fall_off_hardly():

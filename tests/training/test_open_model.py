@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from uw_restore_core import RestoreError
-from uw_restore_core.backends.model import load_model
+from uw_restore_core.backends.model import default_model, load_model
 from uw_restore_core.backends.terms import terms_of
 from uw_restore_training import loop
 from uw_restore_training.recipe import Recipe, load_recipe
@@ -18,6 +18,7 @@ from uw_restore_training.terms import terms_of_recipe
 
 OPEN_FILES = {
     "open": lambda: load_model("open").metadata,
+    "open_aimnet": lambda: load_model("open-aimnet").metadata,
     "open_ranker": lambda: load_tensors(ranker_path("open-ranker"), "ranker")[1],
 }
 
@@ -52,8 +53,9 @@ def test_its_recipe_uses_open_images_alone_and_is_what_the_shipped_file_was_made
     assert terms_of(metadata) == "commercial"
 
 
-def test_the_recipe_for_an_open_aimnet_is_open_too():
-    assert restricted_in_any_stage("open_aimnet") == []
+@pytest.mark.parametrize("gpu", [False, True])
+def test_a_company_may_use_the_default(gpu):
+    assert load_model(default_model(gpu)).terms == "commercial"
 
 
 def test_a_recipes_terms_do_not_pass_to_other_images():

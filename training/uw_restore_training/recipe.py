@@ -84,6 +84,10 @@ class Grading(Section):
     pairs: Annotated[int, Field(ge=0, le=1_000_000)] = 0
     real: Share = 0.0
     truth: Share = 0.0
+    balancing: Share = 0.42
+    calming: Share = 0.6
+    fall_off: Share = 0.5
+    paint: Share = 0.0
 
 
 class Optimiser(Section):

@@ -12,7 +12,7 @@ from uw_restore_core.errors import RestoreError
 
 FORMAT_VERSION = 1
 _LEAST_LIGHT = 0.25
-SHIPPED_MODELS = ("aimnet", "retinex", "open")
+SHIPPED_MODELS = ("open", "open-aimnet", "retinex", "aimnet")
 INPUT_NAME = "thumbnail"
 OUTPUT_NAMES = ("matrix", "gain", "offset")
 METADATA_PREFIX = "uw_restore."
@@ -46,7 +46,7 @@ class Model:
 
 def default_model(gpu: bool) -> str:
     """What ``auto`` means."""
-    return "aimnet" if gpu else "retinex"
+    return "open-aimnet" if gpu else "open"
 
 
 def model_path(model: str | os.PathLike[str]) -> Path:

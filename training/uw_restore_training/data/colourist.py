@@ -9,29 +9,31 @@ from torch import Tensor
 
 from uw_restore_training.networks.prediction import resize
 from uw_restore_training.networks.priors import blur_matrix
+from uw_restore_training.recipe import Grading
 
 _SIZE = 64
 """The frame is judged as a square of this side, in whose pixels the blurs are given."""
 _FINE, _NEAR, _BROAD = 1.0, 2.5, 5.0
 _ORDINARY_LIGHT = 0.35
 _CLIPPED_SHARE, _BLACK, _WHITE, _MOST_GAIN = 0.0015, 0.02, 0.95, 3.0
-_BALANCING, _MIDDLE_GREY, _EXPOSING = 0.42, 0.46, 0.2
+_MIDDLE_GREY, _EXPOSING = 0.46, 0.2
 _S_CURVE, _BOLDNESS = 0.15, 0.09
 _BARE = 0.008, 0.018
 """The median detail, as a share of the light, under which a frame is bare, and over which it is not."""
 _ANCHORING, _LIGHT_KEPT = 0.9, 0.5
-_PLAIN_DETAIL, _CALMING, _KEPT_OF_GREEN, _KEPT_OF_BLUE = 0.008, 0.6, 0.3, 0.8
-_FALL_OFF_KEPT, _TINTS_KEPT = 0.5, 0.55
+_PLAIN_DETAIL, _KEPT_OF_GREEN, _KEPT_OF_BLUE = 0.008, 0.3, 0.8
+_TINTS_KEPT = 0.55
 
 
 class Colourist:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, taste: Grading, device: torch.device) -> None:
+        self._taste = taste
         self._blurs = {sigma: blur_matrix(_SIZE, sigma).to(device) for sigma in (_FINE, _NEAR, _BROAD)}
 
     def __call__(self, raw: Tensor, truth: Tensor | None = None, truth_share: Tensor | float = 0.0) -> Tensor:
         """Bx3xSxS in 0..1. Where the scene without its water is known, it decides that share of the colours."""
         raw = _exposed(raw)
-        picture = self._balanced(_levelled(_with_lost_colours(raw)), raw)
+        picture = self._balanced(self._sparing_paint(_levelled(_with_lost_colours(raw)), raw), raw)
         if truth is not None:
             picture = picture + truth_share * (_levelled(truth) - picture)
         picture = self._with_calm_water(_bold(picture), raw)
@@ -44,12 +46,18 @@ class Colourist:
         light = _luma(_small(images))
         return self._blur((light - self._blur(light, _FINE)).abs(), _NEAR)
 
+    def _sparing_paint(self, picture: Tensor, raw: Tensor) -> Tensor:
+        """Water flattens red most. Where red spans most, as on a painted hull, a stretch would only invent hues."""
+        red, green, blue = _small(raw).std((2, 3), keepdim=True).split(1, 1)
+        painted = _ramp(red / (torch.maximum(green, blue) + 0.01), 1.1, 1.8)
+        return torch.lerp(picture, (raw + _luma(picture - raw) / 2).clamp(0, 1), self._taste.paint * painted)
+
     def _balanced(self, picture: Tensor, raw: Tensor) -> Tensor:
         """A curve for each channel brings what is near and lit towards grey. Open water has no detail, so no vote."""
         small, detail = _small(picture), self._detail(raw)
         votes = ((detail / (_mean(detail) + 1e-6) + 0.05).clamp(max=2)) * (_luma(small) + 0.01)
         colour, light = (_mean(small * votes) / _mean(votes)).clamp(0.03, 0.97), _mean(_luma(small)).clamp(0.03, 0.97)
-        neutral = torch.lerp(colour, _luma(colour), _BALANCING).log() / colour.log()
+        neutral = torch.lerp(colour, _luma(colour), self._taste.balancing).log() / colour.log()
         exposure = (light + _EXPOSING * (_MIDDLE_GREY - light)).log() / light.log()
         return ((picture + 1e-4).log() * (neutral * exposure).clamp(0.5, 2)).exp()
 
@@ -63,7 +71,7 @@ class Colourist:
         water, (red, green, blue) = _luma(after) + _kept_hue(before), before.split(1, 1)
         # A hull or an animal can be plain too, but water is never red.
         watery = _ramp((torch.maximum(green, blue) - red) / (before.amax(1, keepdim=True) + 0.02), -0.2, 0)
-        return picture + _like(picture, _CALMING * plain * watery * (water - after))
+        return picture + _like(picture, self._taste.calming * plain * watery * (water - after))
 
     def _evenly_lit(self, picture: Tensor, raw: Tensor) -> Tensor:
         """Where a frame is mostly a lamp's fall-off, a stretch would deepen that, so it is flattened instead."""
@@ -76,7 +84,7 @@ class Colourist:
         not_blue = 1 - _ramp(_mean(_blueness(self._blur(raw, _NEAR))), 0, 0.6)
         # Black water is not in shadow, and stays black.
         lamp_lit = (1 - _ramp(from_above, -0.05, 0.2)) * _ramp(theirs, 0.04, 0.15)
-        relighting = lamp_lit * (_mean(ours) * (theirs / _mean(theirs)) ** _FALL_OFF_KEPT - ours)
+        relighting = lamp_lit * (_mean(ours) * (theirs / _mean(theirs)) ** self._taste.fall_off - ours)
         # The stretch also spreads faint changes of the water's colour into a rainbow.
         tints = self._blur(picture - _luma(picture), _BROAD)
         watery = _ramp(self._blur(raw[:, 1:2] - raw[:, :1], _BROAD) / theirs, -0.3, 0)

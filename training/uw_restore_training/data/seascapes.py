@@ -26,7 +26,7 @@ _BALANCED_SHARE, _SNOWY_SHARE = 0.4, 0.25
 def graded_pairs(scenes: Tensor, real: Tensor | None, settings: Grading, size: int, seed: int) -> Tensor:
     """Nx6xSxS bytes, each picture before its reference, from scenes and real underwater photos as bytes."""
     device = scenes.device
-    sea, colourist = Sea(device), Colourist(device)
+    sea, colourist = Sea(device), Colourist(settings, device)
     pairs = torch.empty(settings.pairs, 6, size, size, dtype=torch.uint8, device=device)
 
     def crops(images: Tensor, count: int) -> Tensor:
