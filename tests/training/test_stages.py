@@ -1,10 +1,13 @@
+import json
 from pathlib import Path
 
+import onnx
 import pytest
 
 from uw_restore_core import RestoreError
+from uw_restore_core.backends.cleaner_file import load_cleaner
 from uw_restore_core.backends.model import load_model
-from uw_restore_training.recipe import Recipe
+from uw_restore_training.recipe import Recipe, load_recipe
 from uw_restore_training.stages import plan_runs
 
 
@@ -23,6 +26,13 @@ def test_a_cleaners_recipe_goes_on_from_the_shipped_one_or_from_data_alone(size)
     for overrides, start in (([], size), (["network.start_from=null"], None)):
         (recipe,) = plan_runs(f"cleaner_{size}", Path("run"), overrides).values()
         assert recipe.network.start_from == start
+
+
+@pytest.mark.parametrize("size", ["cpu", "gpu"])
+def test_a_shipped_cleaner_was_made_by_its_recipe(size):
+    (properties,) = onnx.load_from_string(load_cleaner(size).content).metadata_props
+    made_by, recipe = json.loads(properties.value)["trained"]["recipe"], load_recipe(f"cleaner_{size}")
+    assert Recipe.model_validate({**made_by, "network": {"start_from": size}}) == recipe
 
 
 def test_open_aimnet_needs_only_what_is_made_from_data_alone():

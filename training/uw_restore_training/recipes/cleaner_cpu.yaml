@@ -2,7 +2,7 @@
 version: 1
 method: cleaning
 network: {start_from: cpu}
-data: {batch_size: 32}
+data: {batch_size: 8}
 cleaning:
   name: cpu
   photos: [sharp]
@@ -10,11 +10,11 @@ cleaning:
   widths: [16, 16, 32, 32]
   layers_down: [0, 2, 2, 2]
   layers_up: [1, 2, 1]
-  contrast: 55
-  harm: 1
-  precious: 4
-  caution: 0.9
+  contrast: 25
+  harm: 0.7
+  precious: 2.3
+  caution: 0.7
   past: 0.25
   clips: {mixed: 340, ropes: 80, ground: 200, flurry: 60, reef: 240, current: 130, shoal: 130, ripples: 120, night: 100}
 optimiser:
-  {name: muon, steps: 4000, learning_rate: 3.0e-4, warmup_steps: 100, weight_decay: 0.01, ema: 0.998, cuda_graph: true}
+  {name: muon, steps: 2000, learning_rate: 2.0e-4, warmup_steps: 50, weight_decay: 0.01, ema: 0.997}

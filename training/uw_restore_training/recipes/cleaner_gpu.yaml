@@ -2,7 +2,7 @@
 version: 1
 method: cleaning
 network: {start_from: gpu}
-data: {batch_size: 32}
+data: {batch_size: 8}
 cleaning:
   name: gpu
   photos: [sharp]
@@ -11,11 +11,11 @@ cleaning:
   layers_down: [1, 1, 1, 1]
   layers_up: [1, 1, 1]
   # It tells ropes and fish from snow more easily than `cpu`, so it needs less urging to keep them.
-  contrast: 42
-  harm: 1.5
-  precious: 4
-  caution: 0.9
-  past: 0.25
+  contrast: 22
+  harm: 0.8
+  precious: 3
+  caution: 0.7
+  past: 0.4
   clips: {mixed: 340, ropes: 80, ground: 200, flurry: 60, reef: 240, current: 130, shoal: 130, ripples: 120, night: 100}
 optimiser:
-  {name: muon, steps: 4000, learning_rate: 3.0e-4, warmup_steps: 100, weight_decay: 0.01, ema: 0.998, cuda_graph: true}
+  {name: muon, steps: 1500, learning_rate: 7.0e-5, warmup_steps: 50, weight_decay: 0.01, ema: 0.997}

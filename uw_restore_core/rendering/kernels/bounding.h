@@ -295,7 +295,7 @@ INLINE void bound_span(Cleaning *job, int top, int left, int cells) {
             const float coarse = removal[COARSE][x] - even, fine = removal[FINE][x] - even;
             const float snow = 1.5f * removal[FLAKES][x] + allowed[MOTTLE];
             const float per_noise = 1 / (soft_noise * allowed[NOISE]);
-            const float soft = falling((coarse + 3 * blob * blob) * per_noise, 1.3f, 2);
+            const float soft = falling((coarse + 3 * blob * blob) * per_noise, 1.2f, 1.8f);
             const float grain =
                 lesser(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine * per_noise * soft_noise, 1.5f, 2.2f));
             const float energy = greater(greater(soft_noise * fine, coarse), 1e-6f);
