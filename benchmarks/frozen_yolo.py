@@ -1,7 +1,8 @@
 """An Ultralytics YOLO on a frozen, pretrained ResNet-18. Seeds share the backbone's work, so a CPU can afford three."""
 
 import copy
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -103,17 +104,22 @@ class FrozenYolo:
         return average.ema
 
     @torch.no_grad()
-    def detect(self, heads: Sequence[DetectionModel], rgb: Array) -> list[Array]:
-        """Each head's rows of class, left, top, right, bottom and confidence, as ``Detector`` gives them."""
-        boxed = LetterBox((self._size, self._size), auto=True)(image=rgb)
-        features, results = self._features(torch.from_numpy(boxed).permute(2, 0, 1)[None] / 255), []
-        for head in heads:
-            (found,) = nms.non_max_suppression(head.predict(features), 0.001, 0.7, max_time_img=60)
-            boxes = ops.scale_boxes(boxed.shape, found[:, :4], rgb.shape).numpy() / (rgb.shape[1::-1] * 2)
-            results.append(np.column_stack([found[:, 5].numpy(), boxes, found[:, 4].numpy()]))
-        return results
+    def detect(self, heads: Sequence[DetectionModel], pictures: Iterable[Array]) -> Iterator[tuple[Array, ...]]:
+        """For each picture, each head's rows of class, left, top, right, bottom and confidence, as in ``Detector``."""
+        box = LetterBox((self._size, self._size), auto=True)
+        for shape, alike in itertools.groupby(pictures, np.shape):
+            while batch := [box(image=rgb) for rgb in itertools.islice(alike, BATCH)]:
+                features = self._features(torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2) / 255)
+                found = (nms.non_max_suppression(head.predict(features), 0.001, 0.7, max_time_img=60) for head in heads)
+                for each in zip(*found, strict=True):
+                    yield tuple(_as_fractions(rows, batch[0].shape, shape) for rows in each)
 
     @torch.no_grad()
     def _features(self, images: Tensor) -> list[Tensor]:
         with torch.autocast("cpu", enabled=self._bf16):
             return [each.float() for each in self._backbone(images.contiguous(memory_format=torch.channels_last))]
+
+
+def _as_fractions(found: Tensor, boxed: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    boxes = ops.scale_boxes(boxed, found[:, :4], shape).numpy() / (shape[1::-1] * 2)
+    return np.column_stack([found[:, 5].numpy(), boxes, found[:, 4].numpy()])
