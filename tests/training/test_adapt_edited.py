@@ -3,12 +3,17 @@ import json
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.backends.model import load_model
+from uw_restore_core.media.reef import render_scene
 from uw_restore_training.adapting.edits import find_edits, mismatch
 from uw_restore_training.adapting.style import split_edits, verdict_on
+from uw_restore_training.adapting.taste import fit_taste
+from uw_restore_training.data.folders import to_batch
+from uw_restore_training.export import export_model, load_network
 
 
 def photo(seed, size=(200, 150)):
@@ -103,27 +108,69 @@ def test_the_verdict_is_plain(gains, says):
     assert verdict_on(gains).startswith(says)
 
 
+@pytest.fixture(scope="module")
+def taste():
+    raws = [photo(seed, (64, 64)) for seed in range(10)]
+    return fit_taste(load_network("open"), to_batch(raws) / 255, to_batch(map(house_style, raws)) / 255)
+
+
+@pytest.fixture(scope="module")
+def styled(taste, tmp_path_factory):
+    export_model(taste, "", path := tmp_path_factory.mktemp("styled") / "model.onnx")
+    return path
+
+
 def test_a_style_is_learned_reported_and_keeps_the_terms_of_its_start(command, tmp_path):
     for seed in range(11):
         save(photo(seed), tmp_path / f"raw/{seed}.png")
         save(house_style(photo(seed))[:, 30 * (seed == 10) :], tmp_path / f"edited/{seed}.jpg")
+        save(Restorer("retinex")(photo(seed)), tmp_path / f"as_retinex/{seed}.png")
 
-    def adapt(start, steps, *more):
-        settings = (f"optimiser.steps={steps}", "data.batch_size=4", "optimiser.warmup_steps=0", *more)
+    def adapt(start, edits):
         output = tmp_path / f"{start}.onnx"
-        arguments = [word for setting in settings for word in ("--set", setting)]
-        folders = (tmp_path / "raw", "--edited", tmp_path / "edited")
-        return command("adapt", *folders, "--model", start, "--output", output, *arguments), output
+        folders = (tmp_path / "raw", "--edited", tmp_path / edits)
+        return command("adapt", *folders, "--model", start, "--output", output), output
 
-    printed, model = adapt("open", 40, "optimiser.ema=0.5")
+    printed, model = adapt("open", "edited")
     assert "10.jpg" in printed and "cropped" in printed and "A gain" in printed
     unseen = photo(99)
     before, after = (cv2.PSNR(Restorer(each)(unseen), house_style(unseen)) for each in ("open", model))
-    assert after > before + 3
+    assert after > before + 10
     report = json.loads((tmp_path / "open_adaptation/report.json").read_text())
     assert report["held_out_frames"] == 2 and list(report["left_out"]) == [str(tmp_path / "edited/10.jpg")]
     assert Image.open(tmp_path / "open_adaptation/report.jpg").width > 4 * 256
     assert load_model(model).terms == "commercial"
 
-    printed, model = adapt("retinex", 1, "optimiser.learning_rate=0")
+    printed, model = adapt("retinex", "as_retinex")
     assert "No gain" in printed and load_model(model).terms == "non-commercial"
+
+
+@pytest.mark.parametrize("start", ["open", "open-aimnet"])
+@torch.no_grad()
+def test_edits_that_change_nothing_leave_the_model_as_it_was(start):
+    network, raws = load_network(start), to_batch(photo(seed, (64, 64)) for seed in range(6)) / 255
+    unseen = to_batch([render_scene(96, 96)]) / 255
+    assert (
+        fit_taste(network, raws, network.restore(raws)).restore(unseen) - network.restore(unseen)
+    ).abs().max() < 1e-3
+
+
+def test_a_style_holds_in_dim_light_and_beside_an_overlay(styled):
+    restore, raw = Restorer(styled), photo(99, (320, 240))
+    overlaid = cv2.putText(raw.copy(), "DEPTH 12.5 m", (10, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 2)
+    assert cv2.absdiff(restore(overlaid), restore(raw))[60:].mean() < 8
+    red, green, blue = restore(raw // 8).mean((0, 1))
+    assert red > green > blue
+
+
+def test_a_styled_model_is_refused_as_a_start(styled):
+    with pytest.raises(RestoreError, match="adapted to edits"):
+        load_network(styled)
+
+
+def test_tensorrt_rtx_compiles_a_styled_model(styled):
+    rtx = pytest.importorskip("tensorrt_rtx", reason="needs TensorRT-RTX (the rtx extra)")
+    from uw_restore_core.gpu.engine import TensorRT
+    from uw_restore_core.gpu.supply import build
+
+    assert build(load_model(styled), TensorRT(rtx), "fp16", portable=True)[1:4] == b"trt"

@@ -1,5 +1,6 @@
 """Networks to model files and back. The ONNX file holds every weight by name, so training needs no other copy."""
 
+import copy
 import io
 import os
 import warnings
@@ -16,9 +17,10 @@ from uw_restore_core.backends.terms import UNKNOWN
 from uw_restore_core.errors import RestoreError
 from uw_restore_training.networks import ARCHITECTURES, revision_of
 from uw_restore_training.networks.prediction import Corrector
+from uw_restore_training.networks.styled import Styled
 
 OPSET = 17
-_WEIGHT_PREFIX = "network."
+_WEIGHT_PREFIX, _STYLED = "network.", "styled"
 
 
 class _Contract(nn.Module):
@@ -32,10 +34,11 @@ class _Contract(nn.Module):
 
 
 def export_model(network: Corrector, recipe_json: str, path: Path, terms: str = UNKNOWN) -> None:
-    architecture = next(name for name, kind in ARCHITECTURES.items() if isinstance(network, kind))
-    weights = {name: tensor.detach().cpu().clone() for name, tensor in network.state_dict().items()}
-    on_cpu = type(network)(network.working_size, network.map_size, network.revision)
-    on_cpu.load_state_dict(weights)
+    architecture = next(name for name, kind in (ARCHITECTURES | {_STYLED: Styled}).items() if isinstance(network, kind))
+    on_cpu = copy.deepcopy(network).cpu()
+    for parameter in on_cpu.parameters():  # In training they are views of one vector.
+        parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+    weights = on_cpu.state_dict()
 
     model = _trace(on_cpu)
     # The exporter drops weights that only training uses, and merges equal ones.
@@ -87,6 +90,10 @@ def load_network(name_or_path: str | os.PathLike[str]) -> Corrector:
     """Rebuild the PyTorch network of a shipped or exported model."""
     model = load_model(name_or_path)
     architecture = model.metadata.get("architecture")
+    if architecture == _STYLED:
+        raise RestoreError(
+            f"Model {name_or_path} was adapted to edits, which is the last step. Start from the one before."
+        )
     if architecture not in ARCHITECTURES:
         raise RestoreError(
             f"Model {name_or_path} has the architecture '{architecture}', which cannot be trained here. "

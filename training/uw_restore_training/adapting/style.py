@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from uw_restore_core import Restorer
+from uw_restore_core.backends.model import load_model
 from uw_restore_core.errors import RestoreError
-from uw_restore_tools.preview.sheet import save_picture, save_sheet
+from uw_restore_tools.preview.sheet import save_sheet
 from uw_restore_training.adapting.edits import Edit, Edits
-from uw_restore_training.adapting.run import FRAME_SIZE, data_folder, publish, recipe_from, run_folder
-from uw_restore_training.data.folders import squash
+from uw_restore_training.adapting.run import FRAME_SIZE, publish, run_folder
+from uw_restore_training.adapting.taste import MOST_EDITS, fit_taste
+from uw_restore_training.data.folders import squash, to_batch
 from uw_restore_training.evaluation.metrics import psnr
 from uw_restore_training.evaluation.reports import print_table, save_json
-from uw_restore_training.loop import train
+from uw_restore_training.export import export_model, load_network
 
 MIN_EDITS = 10
 _HELD_OUT_EVERY, _MAX_HELD_OUT = 6, 24
@@ -21,20 +23,20 @@ _LEAST_GAIN = 0.3
 """In dB. Less cannot be seen."""
 
 
-def adapt_to_edits(edits: Edits, start: str, output: Path, overrides: Sequence[str]) -> str:
+def adapt_to_edits(edits: Edits, start: str, output: Path) -> str:
     """Write the adapted model and its report, and return the report's verdict."""
-    recipe, folder = recipe_from(start, "adapt_edited", overrides), run_folder(output)
+    model, network, folder = load_model(start), load_network(start), run_folder(output)
     if len(edits.pairs) < MIN_EDITS:
         raise RestoreError(f"{len(edits.pairs)} edits can be used. Give at least {MIN_EDITS}, and better a few dozen.")
     training, held_out = split_edits(edits.pairs)
-    squares = [squash(picture, FRAME_SIZE) for edit in training for picture in (edit.raw, edit.edited)]
-    data = data_folder(folder, squares)
-    for index, square in enumerate(squares):
-        save_picture(square, data / "edits" / ("input", "reference")[index % 2] / f"{index // 2:04}.png")
-    trained = train(recipe, data, folder)
-    assert trained is not None
-    verdict = _report(held_out, edits, Restorer(start, "onnxruntime"), Restorer(trained, "onnxruntime"), folder)
-    publish(trained, output)
+    chosen = np.linspace(0, len(training) - 1, min(len(training), MOST_EDITS)).round().astype(int)
+    pairs = ((training[index].raw, training[index].edited) for index in chosen)
+    raws, edited = (to_batch(squash(each, FRAME_SIZE) for each in side) / 255 for side in zip(*pairs, strict=True))
+    # The user's own pictures narrow nobody's terms, so the result has those of the start.
+    fitted = folder / "model.onnx"
+    export_model(fit_taste(network, raws, edited), model.metadata.get("recipe", ""), fitted, model.terms)
+    verdict = _report(held_out, edits, Restorer(start, "onnxruntime"), Restorer(fitted, "onnxruntime"), folder)
+    publish(fitted, output)
     return verdict
 
 

@@ -1,5 +1,6 @@
 """Fine-tune a model to one's own water from unlabelled footage, with the frozen model as the anchor."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,16 +10,17 @@ import torch
 
 from uw_restore_core import Restorer
 from uw_restore_core.backends.model import load_model
-from uw_restore_core.backends.terms import NON_COMMERCIAL
+from uw_restore_core.backends.terms import COMMERCIAL, NON_COMMERCIAL
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_tools.preview.sheet import save_picture, save_sheet
-from uw_restore_training.adapting.run import FRAME_SIZE, data_folder, publish, recipe_from, run_folder
+from uw_restore_training.adapting.run import FRAME_SIZE, publish, run_folder
 from uw_restore_training.data.augment import change_water, jitter_colour
 from uw_restore_training.data.folders import squash, to_batch, to_pictures
 from uw_restore_training.evaluation import metrics
 from uw_restore_training.evaluation.reports import print_table, save_json
-from uw_restore_training.loop import train
+from uw_restore_training.loop import CHECKPOINT, train
+from uw_restore_training.recipe import Recipe, load_recipe
 from uw_restore_training.scorers import load_scorer
 
 MIN_FRAMES = 10
@@ -31,9 +33,9 @@ def adapt_to_water(frames: Iterable[Array], start: str, output: Path, overrides:
     """Write the adapted model, and beside it the run and its report."""
     # The other ranker learned from UIEB, whose terms it must not bring into a model that may be free of them.
     scorer = "ranker" if load_model(start).terms == NON_COMMERCIAL else "open-ranker"
-    recipe, folder = recipe_from(start, "adapt", [f"semi_uir.scorer={scorer}", *overrides]), run_folder(output)
+    recipe, folder = _recipe_from(start, [f"semi_uir.scorer={scorer}", *overrides]), run_folder(output)
     training, held_out = split_frames(sample_evenly(frames))
-    before, data = Restorer(start, "onnxruntime"), data_folder(folder, training)
+    before, data = Restorer(start, "onnxruntime"), _data_folder(folder, training)
     _write_training_data(training, before, data)
     trained = train(recipe, data, folder)
     assert trained is not None
@@ -71,6 +73,26 @@ def pick_varied(frames: list[Array], count: int) -> list[Array]:
         picked.append(int(distance.argmax()))
         distance = np.minimum(distance, np.abs(looks - looks[picked[-1]]).mean(1))
     return [frames[index] for index in sorted(picked)]
+
+
+def _recipe_from(start: str, overrides: Sequence[str]) -> Recipe:
+    model = load_model(start)
+    network = {
+        "architecture": model.metadata.get("architecture"),
+        "working_size": model.working_size,
+        "map_size": model.map_size[0],
+        "start_from": start,
+    }
+    # The user's own pictures narrow nobody's terms, so the result has those of the start.
+    return load_recipe("adapt", overrides, network=network, terms=COMMERCIAL)
+
+
+def _data_folder(folder: Path, frames: Sequence[Array]) -> Path:
+    """Named after its frames, so that a rerun resumes and other footage is not mixed in."""
+    data = folder / f"frames_{zlib.crc32(np.array(frames).tobytes()):08x}"
+    if (folder / CHECKPOINT).exists() and not data.is_dir():
+        raise RestoreError(f"{folder} holds a run on other footage. Remove it, or choose another --output.")
+    return data
 
 
 def _write_training_data(frames: list[Array], frozen: Restorer, folder: Path) -> None:

@@ -49,8 +49,10 @@ def adapt(
     overrides: Overrides = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fine-tune a model to your own water or your own edits, and report on frames that it did not train on."""
+    """Suit a model to your own water or your own edits, and report on frames that it did not learn from."""
     _check_output(output, overwrite, Path(model), *footage)
+    if edited and overrides:
+        raise RestoreError("--edited trains no network, so it has no recipe to change. Leave out --set.")
     if edited is None:
         from uw_restore_tools.footage import iter_frames
         from uw_restore_training.adapting.water import adapt_to_water
@@ -63,7 +65,7 @@ def adapt(
         edits = find_edits(footage, edited)
         for name, reason in edits.left_out.items():
             typer.echo(f"Left out {name}. {reason}", err=True)
-        typer.echo(adapt_to_edits(edits, model, output, overrides or ()))
+        typer.echo(adapt_to_edits(edits, model, output))
 
     from uw_restore_training.adapting.run import run_folder
 
