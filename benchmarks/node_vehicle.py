@@ -20,6 +20,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from node_options import footage
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
@@ -54,6 +55,16 @@ def film(node: Node, options: argparse.Namespace) -> None:
             cameras[name].publish(message)
 
 
+def watch_statuses(viewer: Node, statuses: dict[str, dict[str, str]]) -> None:
+    """Keep `statuses` up to date with each camera's values and `message`, by its status's name."""
+
+    def update(report: DiagnosticArray) -> None:
+        for status in report.status:
+            statuses[status.name] = {"message": status.message} | {each.key: each.value for each in status.values}
+
+    viewer.create_subscription(DiagnosticArray, "/diagnostics", update, 10)
+
+
 class Viewer:
     """Keeps messages serialised, so that it takes little of the node's two cores."""
 
@@ -80,7 +91,7 @@ class Trial:
         suffix, kind, keep = ("/h264", CompressedImage, 10**6) if options.job == "link" else ("", Image, 3)
         folders = [f"/{name}" for name in options.cameras] if len(options.cameras) > 1 else [""]
         self._viewers = [Viewer(node, f"{folder}/restored/image{suffix}", kind, keep) for folder in folders]
-        rig.watch_statuses(node, self.statuses)
+        watch_statuses(node, self.statuses)
         self._wait(lambda: sum(int(each["frames_restored"]) > 30 for each in self.statuses.values()) == len(folders))
         time.sleep(3)
 

@@ -28,10 +28,15 @@ def _coding(full_range: bool) -> Array:
 
 
 @functools.cache
-def _decoding(shares: tuple[float, float], full_range: bool) -> Array:
+def decoding(shares: tuple[float, float], full_range: bool) -> Array:
     coding = _coding(full_range)
     inverse = np.linalg.inv(coding[:, :3] @ colour_matrix(shares))
     return np.c_[inverse, -inverse @ coding[:, 3]]
+
+
+def has_usual_colours(pixels: "Pixels") -> bool:
+    """RGB, or BT.601 in limited range, which is all that OpenCV and ROS's converters know."""
+    return not isinstance(pixels, Planes) or (pixels.shares == BT601 and not pixels.full_range)
 
 
 def _is_span(index: object) -> bool:
@@ -137,8 +142,8 @@ class Planes:
         return rgb[top % 2 :, left % 2 :][: bottom - top, : right - left]
 
     @property
-    def _decoding(self) -> Array:
-        return _decoding(self.shares, self.full_range)
+    def decoding(self) -> Array:
+        return decoding(self.shares, self.full_range)
 
 
 Pixels = Array | Planes

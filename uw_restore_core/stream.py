@@ -52,10 +52,6 @@ class Stream:
         return self.group.matrix
 
     @property
-    def cleaning_seconds(self) -> float:
-        return self.group.cleaning_seconds
-
-    @property
     def stage_seconds(self) -> dict[str, float]:
         return self.group.stage_seconds[0]
 

@@ -11,12 +11,7 @@ import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
 
 from uw_restore_core.media.pixels import encode_compressed
-from uw_restore_core.planes import BT601, Pixels, Planes
-
-
-def has_usual_colours(pixels: Pixels) -> bool:
-    """RGB, or BT.601 in limited range, which is all that OpenCV and ROS's converters know."""
-    return not isinstance(pixels, Planes) or (pixels.shares == BT601 and not pixels.full_range)
+from uw_restore_core.planes import Pixels, Planes, has_usual_colours
 
 
 def as_rgb(pixels: Pixels) -> np.ndarray:

@@ -128,9 +128,9 @@ def test_switched_off_it_costs_nothing_and_forgets(restorer):
     stream, frames = restorer.stream(), noisy()
     stream.lock = UNCHANGED
     stream(frames[0])
-    assert stream.cleaning_seconds > 0
+    assert stream.group.cleaning_seconds > 0
     stream.denoise = stream.desnow = 0
-    assert np.array_equal(stream(frames[1]), frames[1]) and stream.cleaning_seconds == 0
+    assert np.array_equal(stream(frames[1]), frames[1]) and stream.group.cleaning_seconds == 0
     stream.denoise = stream.desnow = 1
     assert np.array_equal(stream(frames[2]), restorer.apply_lock(frames[2], UNCHANGED))
 

@@ -124,7 +124,6 @@ def test_no_loss_is_imagined(extra):
 def test_joining_in_mid_stream_waits_for_the_key_frame(codec, b_frames):
     decoder, packets = VideoDecoder(codec), camera(codec, b_frames)
     assert [decoder.decode(data, index) for index, data in packets[3:10]] == [[]] * 7
-    assert decoder.waiting
     assert [frame.header for frame in play(decoder, packets[10:])] == list(range(10, 30))
     assert (decoder.missed, decoder.breaks) == (7, 0)
 

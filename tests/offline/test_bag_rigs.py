@@ -188,6 +188,8 @@ def test_shrinking_in_place_never_spoils_another_topics_calibration(cli, tmp_pat
         ("/right/image/compressed", lambda time: time + 3_000_000, False),
         ("/right/image/compressed", lambda _: START, False),
         ("/left/image/compressed", lambda time: time, False),
+        ("/left/image/h264", lambda time: time, False),
+        ("/left/h264", lambda time: time, False),
     ],
 )
 def test_which_cameras_count_as_triggered_together(tmp_path, other, stamp_of, is_rig):

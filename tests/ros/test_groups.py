@@ -99,7 +99,7 @@ def test_one_colour_comes_out_alike_in_both_views_and_under_their_locks(start, t
     for number, locked in enumerate([False, True]):
         pair.set(locked=locked)
         left, right = pair.results(number)
-        assert cv2.absdiff(left.rgb, right.rgb)[:, :32].max() <= 1 and cv2.absdiff(left.rgb, LEFT).mean() > 5
+        assert cv2.absdiff(left.pixels, right.pixels)[:, :32].max() <= 1 and cv2.absdiff(left.pixels, LEFT).mean() > 5
     for path in paths:
         np.testing.assert_array_equal(Lock.read(path).matrix, left.matrix)
 
@@ -114,7 +114,7 @@ def test_a_partners_mask_is_its_own_and_a_wrong_one_costs_only_that_camera(start
 @pytest.mark.parametrize("bypass", [False, True])
 def test_frames_are_shrunk_whether_restored_or_raw(start, bypass):
     for result in start(max_height=24, bypass=bypass).results(0):
-        assert (result.rgb.shape, result.camera_size) == ((24, 32, 3), (64, 48))
+        assert (result.pixels.shape, result.camera_size) == ((24, 32, 3), (64, 48))
 
 
 def test_a_change_that_cannot_take_effect_is_refused_and_one_at_the_start_is_said_once(start, caplog):

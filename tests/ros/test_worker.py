@@ -132,7 +132,7 @@ def test_a_lock_survives_a_failure_of_the_back_end(start, monkeypatch):
     locked = node(SCENE).matrix
     with monkeypatch.context() as broken:
         broken.setattr(Group, "__call__", lambda *_: 1 / 0)
-        np.testing.assert_array_equal(node(SCENE).rgb, SCENE)
+        np.testing.assert_array_equal(node(SCENE).pixels, SCENE)
     wait(lambda: not node.shows())
     np.testing.assert_array_equal(node(GREENER).matrix, locked)
     assert node.count("backend_failures") == 1
@@ -175,7 +175,7 @@ def test_locking_in_the_dark_waits_for_light_and_says_so(start, tmp_path, follow
     assert node.shows("worth locking on") == [Level.WARN] and not path.exists()
     leader.add(0, MATRIX)
     lit = node(SCENE)
-    assert lit.counter == "frames_restored" and cv2.absdiff(lit.rgb, SCENE).mean() > 10 and not node.shows()
+    assert lit.counter == "frames_restored" and cv2.absdiff(lit.pixels, SCENE).mean() > 10 and not node.shows()
     leader.add(0, 2 * MATRIX)
     np.testing.assert_array_equal(node(GREENER).matrix, lit.matrix)
     np.testing.assert_array_equal(Lock.read(path).matrix, MATRIX if following else lit.matrix)
@@ -186,7 +186,7 @@ def test_a_lock_file_is_applied_as_it_is_and_kept_when_a_new_lock_replaces_it(st
     Lock(IDENTITY_MATRIX, halving).write(path)
     survey = path.read_bytes()
     node = start(locked=True, lock_file=str(path))
-    assert cv2.absdiff(node(SCENE).rgb, SCENE // 2).max() <= 1 and list(tmp_path.iterdir()) == [path]
+    assert cv2.absdiff(node(SCENE).pixels, SCENE // 2).max() <= 1 and list(tmp_path.iterdir()) == [path]
     for rgb in (SCENE, GREENER):
         node.set(locked=False)
         node.set(locked=True)
@@ -220,7 +220,7 @@ def test_a_sensors_depth_is_found_and_holds_through_a_dark_frame(start, bits):
     node = start(bypass=True)
     for rgb in (SCENE, SCENE // 32):
         words = np.rint(rgb / 255 * (2**bits - 1)).astype(np.uint16)
-        np.testing.assert_array_equal(node(words).rgb, rgb)
+        np.testing.assert_array_equal(node(words).pixels, rgb)
     assert node.count("sample_bits") == bits
 
 

@@ -391,12 +391,11 @@ def test_compare_detector_sees_what_restoration_changes(ultralytics, data, tmp_p
     with pytest.raises(RestoreError, match="--overwrite"):
         run(compare_detector, detector, data, "--output", tmp_path / "out")
 
-    monkeypatch.setattr("uw_restore_core.backends.model.SHIPPED_MODELS", ("retinex", "open"))  # AIM-Net is slow.
     blind = write_onnx_detector(tmp_path / "blind.onnx", 2, 1)
     again = ["--output", tmp_path / "out", "--overwrite", "--model", "auto", "--strength", 1, "--clarity", 0]
     assert "ros2 launch" not in run(compare_detector, blind, data, *again)
     report = json.loads((tmp_path / "out/comparison.json").read_text())
-    assert sorted(row["model"] for row in report["settings"]) == ["", "open", "retinex"]
+    assert sorted(row["model"] for row in report["settings"]) == ["", "open", "open-aimnet"]
     assert not (tmp_path / "out/detector_feed.yaml").exists()
 
 

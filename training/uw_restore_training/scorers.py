@@ -49,10 +49,12 @@ def load_pyiqa(name: str, device: torch.device) -> torch.nn.Module:
         import pyiqa
     except ImportError as error:
         raise RestoreError(
-            f"The metric '{name}' is not ranker, uiqm or uciqe, and pyiqa is not installed. Run: pip install '.[iqa]'"
+            f"The metric '{name}' is not one of ours, and pyiqa is not installed. Run: pip install '.[iqa]'"
         ) from error
     if name not in pyiqa.list_models():
-        raise RestoreError(f"There is no metric '{name}'. Use ranker, uiqm, uciqe, or a name from `pyiqa -ls`.")
+        raise RestoreError(
+            f"There is no metric '{name}'. Use ranker, open-ranker, uiqm, uciqe, or a name from `pyiqa -ls`."
+        )
     try:
         return pyiqa.create_metric(name, device=device)
     except OSError as error:

@@ -9,6 +9,8 @@ from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering.cleaning import Cleaning
 from uw_restore_core.rendering.grade import Grade
 
+CLEANER_FELL_BACK = "the CPU runs it, since TensorRT failed"
+
 
 def choose_cleaner(asked: str, backend_name: str) -> str:
     """``auto`` is the larger cleaner where the GPU runs it."""

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, cast
 
+from uw_restore_core.backends.base import CLEANER_FELL_BACK
 from uw_restore_core.backends.cleaner_file import Cleaner, load_cleaner
 from uw_restore_core.backends.model import Model
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
@@ -143,7 +144,7 @@ class TensorRTBackend:
                 raise
             log.warning("TensorRT cannot run the cleaner %s, so the CPU does, which is slow. %s", name, error)
             self._on_cpu.load_cleaner(name)
-            return f"the CPU runs it, since TensorRT failed ({error})"
+            return f"{CLEANER_FELL_BACK} ({error})"
         return f"{self._tensorrt.name} runs it in {engine.precision.upper()} on {self._gpu}"
 
     def _start_cleaning(self, name: str, width: int, height: int) -> tuple[Device, GpuCleaning]:

@@ -25,7 +25,7 @@ class Original(NamedTuple):
 
 
 class Result(NamedTuple):
-    rgb: Pixels
+    pixels: Pixels
     matrix: Array | None
     """The global matrix that was applied, if there was one."""
     counter: str

@@ -18,10 +18,13 @@ _IMAGE_WORDS = re.compile(r"image(_(raw|rect|color|mono))*")
 _SHAPE_TOLERANCE = 0.01  # 848x480 is sold as 16:9.
 
 
+def without_transport(image_topic: str) -> str:
+    return _TRANSPORT.sub("", image_topic)
+
+
 def info_topics(image_topic: str) -> list[str]:
     """Where drivers put it, surest first: below the image, under a name like the image's, and beside it."""
-    base = _TRANSPORT.sub("", image_topic)
-    folder, slash, name = base.rpartition("/")
+    folder, slash, name = without_transport(image_topic).rpartition("/")
     names = [f"{name}/camera_info", f"{name}_camera_info", _IMAGE_WORDS.sub("camera_info", name), "camera_info"]
     return list(dict.fromkeys(folder + slash + each for each in names if each != name))
 

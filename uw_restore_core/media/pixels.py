@@ -17,7 +17,7 @@ from uw_restore_core.frames import check_size
 from uw_restore_core.media.packets import format_of
 from uw_restore_core.media.quirks import AS_TAGGED, LUMA_SHARES, Colours, Quirks
 from uw_restore_core.media.sample_depth import to_8_bits
-from uw_restore_core.planes import BT601, Pixels, Planes
+from uw_restore_core.planes import BT601, Pixels, Planes, decoding
 
 
 class FrameError(RestoreError):
@@ -168,12 +168,7 @@ def one_channel_to_rgb(samples: np.ndarray, encoding: str, quirks: Quirks | None
 
 def yuv_to_rgb(yuv: np.ndarray, colours: Colours) -> np.ndarray:
     """For HxWx3 uint8. What ``colours`` leaves open is BT.601 and limited range."""
-    red, blue = LUMA_SHARES.get(colours.matrix, BT601)
-    to_luma = np.array([red, 1 - red - blue, blue])
-    to_yuv = np.array([to_luma, ((0, 0, 1) - to_luma) / (2 - 2 * blue), ((1, 0, 0) - to_luma) / (2 - 2 * red)])
-    black, spans = (0, (255, 255, 255)) if colours.range == "full" else (16, (219, 224, 224))
-    matrix = np.linalg.inv(to_yuv) * 255 / spans
-    return cv2.transform(yuv, np.column_stack([matrix, -matrix @ (black, 128, 128)]))
+    return cv2.transform(yuv, decoding(LUMA_SHARES.get(colours.matrix, BT601), colours.range == "full"))
 
 
 def encode_compressed(rgb: np.ndarray, codec: str = "jpeg", quality: int = 95) -> tuple[str, bytes]:

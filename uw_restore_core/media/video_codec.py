@@ -90,12 +90,6 @@ class VideoDecoder(Generic[Header]):
         self._held: list[bytes] = []
         self._count = self._group = self._last_broken_group = 0
         self._broken = True
-        self._has_shown = False
-
-    @property
-    def waiting(self) -> bool:
-        """Whether there is no good picture until the next key frame."""
-        return self._broken or not self._has_shown
 
     def decode(self, data: Any, header: Header) -> list[DecodedFrame[Header]]:
         """The frames that are ready, in display order. With B-frames they belong to earlier packets.
@@ -137,7 +131,7 @@ class VideoDecoder(Generic[Header]):
         frames = self._run(None)
         self._give_up_before(self._count + 1)
         self._context = self._open()
-        self._broken, self._has_shown, self._last_broken_group = True, False, self._group
+        self._broken, self._last_broken_group = True, self._group
         return frames
 
     def _open(self) -> Any:
@@ -167,7 +161,6 @@ class VideoDecoder(Generic[Header]):
             if picture.is_corrupt:
                 self._spread_damage(picture.pts, awaited.group)
             damaged = awaited.damaged or picture.is_corrupt
-            self._has_shown |= not damaged
             if damaged and not self._conceal:
                 self.missed += 1
             else:

@@ -81,7 +81,7 @@ class Correction:
         return Correction(IDENTITY_MATRIX, gain, cv2.transform(self.gain * intercept + self.offset, _AVERAGE))
 
     def desaturated(self, saturation: float) -> "Correction":
-        mix = _AVERAGE + np.float32(saturation) * (IDENTITY_MATRIX[:, :3] - _AVERAGE)
+        mix = saturation_matrix(saturation, _AVERAGE)
         return Correction(mix @ self.matrix, cv2.transform(self.gain, mix), cv2.transform(self.offset, mix))
 
     def saturated(self, saturation: float, luma: Array) -> "Correction":

@@ -105,7 +105,8 @@ class FusedCleaning:
         assert kernels is not None
         self._tile_columns, self._tile_rows = tile_corners(width, height).T // TILE
         width, height = padded_size(width, height)
-        self._kernels, self._network, self._body = kernels, network, _Body(network, width // 4, height // 4)
+        self._kernels, self._body = kernels, _Body(network, width // 4, height // 4)
+        self._network = network  # The kernels hold only the addresses of its weights.
         self._threads = min(usable_cores(), width * height // _PIXELS_WORTH_A_THREAD)
         stride, blocks = width // 4 + 3 * _LANES & -_LANES, (height // BLOCK, width // BLOCK)
         self._buffers = {

@@ -72,12 +72,12 @@ class CameraOutput:
             self._corrections.publish(message)
 
     def publish_frame(self, frame: Arrival, original: Pixels, result: Result, settings: Settings) -> None:
-        header, (height, width, _) = frame.header, result.rgb.shape
+        header, (height, width, _) = frame.header, result.pixels.shape
         if self.infos.get_subscription_count():
             self._calibration.publish_for(header, result.camera_size, (width, height), self.infos.publish)
         stills = (self._images, self._compressed, self._mono, self._compare)
         if wanted := [publisher for publisher in stills if publisher.get_subscription_count()]:
-            rgb = as_rgb(result.rgb)
+            rgb = as_rgb(result.pixels)
             if self._images in wanted:
                 self._images.publish(image_message(rgb, header))
             if self._compressed in wanted:
@@ -86,7 +86,7 @@ class CameraOutput:
                 self._mono.publish(image_message(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), header))
             if self._compare in wanted:
                 self._compare.publish(image_message(split_view(as_rgb(original), rgb), header))
-        self.video.publish(result.rgb, header, frame.received_at, settings.bitrate)
+        self.video.publish(result.pixels, header, frame.received_at, settings.bitrate)
 
     def _named(self, name: str, derived: str) -> str:
         """Where the user has remapped the name, else the one derived from the image topic."""

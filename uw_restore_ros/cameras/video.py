@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from uw_restore_core import RestoreError
-from uw_restore_core.planes import Pixels
+from uw_restore_core.planes import Pixels, has_usual_colours
 from uw_restore_ros.cameras.topics import TRANSPORTS
-from uw_restore_ros.messages import as_rgb, has_usual_colours, import_message
+from uw_restore_ros.messages import as_rgb, import_message
 
 if TYPE_CHECKING:
     from uw_restore_core.live.encoding import EncodedFrame, LiveEncoder

@@ -148,13 +148,3 @@ def watch_figures(viewer: Node, figures: dict[str, str]) -> None:
         figures.update({each.key: each.value for status in report.status for each in status.values})
 
     viewer.create_subscription(DiagnosticArray, "/diagnostics", update, 2)
-
-
-def watch_statuses(viewer: Node, statuses: dict[str, dict[str, str]]) -> None:
-    """Likewise for several cameras: each one's values and `message`, by its status's name."""
-
-    def update(report: DiagnosticArray) -> None:
-        for status in report.status:
-            statuses[status.name] = {"message": status.message} | {each.key: each.value for each in status.values}
-
-    viewer.create_subscription(DiagnosticArray, "/diagnostics", update, 10)

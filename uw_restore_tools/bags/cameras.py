@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.media.calibration import info_topics
+from uw_restore_core.media.calibration import info_topics, without_transport
 from uw_restore_core.media.packets import codec_of_message, format_of
 from uw_restore_core.media.pixels import FrameError, holds_picture_file, is_camera_encoding, is_depth_format
 from uw_restore_tools.bags.messages import SERIALIZATIONS, parse, stamp, to_rgb
@@ -57,6 +57,11 @@ class Camera:
     def namespace(self) -> str:
         """With its closing slash."""
         return self.base[: self.base.rfind("/") + 1]
+
+    def may_be(self, other: "Camera") -> bool:
+        """Whether the names are those of one camera's two transports, as `/cam/image_raw` and `/cam/h264` are."""
+        first, second = sorted((without_transport(each.name) for each in (self, other)), key=len)
+        return first == second or (first + "/" == second[: second.rfind("/") + 1])
 
 
 @dataclass

@@ -13,7 +13,7 @@ from uw_restore_core.media.pictures import from_topic
 from uw_restore_core.media.pixels import FrameError
 from uw_restore_core.media.quirks import AS_TAGGED, Colours, Quirks
 from uw_restore_core.media.video_codec import DecodedFrame, TopicConverter, VideoDecoder
-from uw_restore_core.planes import BT601, Pixels, Planes
+from uw_restore_core.planes import Pixels, has_usual_colours
 from uw_restore_tools.bags.messages import parse, stamp, to_rgb
 from uw_restore_tools.bags.reader import Bag
 from uw_restore_tools.bags.records import PICTURES, Message, Record, StorageFile
@@ -229,7 +229,7 @@ class VideoTopic:
     def _pixels(self, picture: Any, fields: Any) -> Pixels:
         if self._planes:
             pixels = from_topic(picture, fields, self._to_rgb)
-            if not isinstance(pixels, Planes) or (pixels.shares == BT601 and not pixels.full_range):
+            if has_usual_colours(pixels):
                 return pixels
         return self._to_rgb(picture, fields)
 

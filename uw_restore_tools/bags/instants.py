@@ -46,7 +46,7 @@ def triggered_rigs(bag: Bag, cameras: Sequence[Camera]) -> list[Rig]:
     stamps = _sample_stamps(bag, [camera.name for camera in cameras]) if len(cameras) > 1 else {}
 
     def are_partners(one: Camera, other: Camera) -> bool:
-        return one.base != other.base and _coincide(stamps[one.name], stamps[other.name])
+        return not one.may_be(other) and _coincide(stamps[one.name], stamps[other.name])
 
     rigs: list[list[Camera]] = []
     for camera in cameras:

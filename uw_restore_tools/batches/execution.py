@@ -15,10 +15,10 @@ from uw_restore_tools.batches.origin import Settings
 from uw_restore_tools.batches.progress import Tally
 from uw_restore_tools.batches.report import Report
 from uw_restore_tools.batches.reruns import Outputs
-from uw_restore_tools.batches.run import say
 from uw_restore_tools.batches.workers.briefing import Briefing
 from uw_restore_tools.batches.workers.cluster import ClusterWorkers, connect
 from uw_restore_tools.batches.workers.local import LocalWorkers
+from uw_restore_tools.console import say
 from uw_restore_tools.files.kinds import is_photo
 
 

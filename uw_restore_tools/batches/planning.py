@@ -10,7 +10,7 @@ from pathlib import Path
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.batches.job import Job
 from uw_restore_tools.batches.origin import Origin, origin_of_recording
-from uw_restore_tools.batches.run import say
+from uw_restore_tools.console import say
 from uw_restore_tools.files.kinds import (
     BAG,
     PHOTO,

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from uw_restore_tools.batches.job import Job, Outcome, Status
-from uw_restore_tools.batches.run import EXIT_FAILED, EXIT_SALVAGED, say
+from uw_restore_tools.console import EXIT_FAILED, EXIT_SALVAGED, say
 from uw_restore_tools.files.kinds import is_photo
 
 _LOG_INTERVAL = 30.0

@@ -12,7 +12,7 @@ from uw_restore_core.atomic import atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_core.look import SETTINGS
 from uw_restore_tools.batches.job import Job, Outcome, Status
-from uw_restore_tools.batches.run import say, spelt_out
+from uw_restore_tools.console import say, spelt_out
 
 _OPENING = '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="uw_restore">\n'
 _HEAD = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">

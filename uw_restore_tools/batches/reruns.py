@@ -15,8 +15,8 @@ from uw_restore_tools.batches.origin import Origin, Settings, file_digest, openi
 from uw_restore_tools.batches.other_recordings import refuse_other_recording
 from uw_restore_tools.batches.other_settings import refuse_other_settings
 from uw_restore_tools.batches.planning import check_plan
-from uw_restore_tools.batches.run import say
 from uw_restore_tools.batches.wholeness import is_whole
+from uw_restore_tools.console import say
 
 _REMEDY = "Name a new output, or pass --overwrite to replace it."
 

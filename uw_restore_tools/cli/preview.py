@@ -40,7 +40,7 @@ def preview(
     look: Look,
 ) -> None:
     """Show a few frames of a dive, raw beside each useful choice. Each label is the flags to type."""
-    from uw_restore_tools.batches.run import say
+    from uw_restore_tools.console import say
     from uw_restore_tools.footage import open_footage
     from uw_restore_tools.preview.choices import PLACES, RUN, claim_output, make_preview, write_preview
 

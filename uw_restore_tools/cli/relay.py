@@ -113,7 +113,7 @@ def relay(
     from uw_restore_core.live.loop import Setup
     from uw_restore_core.media.quirks import Colours
     from uw_restore_core.shrinking import check_max_height
-    from uw_restore_tools.batches.run import EXIT_FAILED, EXIT_SALVAGED
+    from uw_restore_tools.console import EXIT_FAILED, EXIT_SALVAGED
     from uw_restore_tools.relay.address import UdpAddress
     from uw_restore_tools.relay.console import tell
     from uw_restore_tools.relay.inputs import open_camera
@@ -164,6 +164,7 @@ def relay(
 
 
 def _read_lock(path: Path | None) -> Lock | None:
+    from uw_restore_tools.locks.survey import notices
     from uw_restore_tools.relay.console import tell
 
     if path is None:
@@ -171,9 +172,8 @@ def _read_lock(path: Path | None) -> Lock | None:
     if not path.exists():
         raise RestoreError(f"--lock {path} does not exist. Fit it first, with `uw-restore enhance --lock` on stills.")
     lock = Lock.read(path)
-    tell(f"Applying the correction stored in {path}; --model, --strength and --clarity do not change it.")
-    if lock.terms_warning:
-        tell(lock.terms_warning)
+    for line in notices(lock, path):
+        tell(line)
     return lock
 
 

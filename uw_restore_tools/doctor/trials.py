@@ -10,6 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from uw_restore_core.backends.base import CLEANER_FELL_BACK
 from uw_restore_core.backends.cleaner_file import load_cleaner
 from uw_restore_core.backends.onnxruntime_cpu import CpuBackend
 from uw_restore_core.frames import Array
@@ -48,7 +49,7 @@ def try_cleaner(model: str, backend: str, cleaner: str, frames: Sequence[Array])
     with closing(Restorer(model, backend, denoise=1, desnow=1, cleaner=cleaner)) as restorer:
         how, loaded = restorer.backend.load_cleaner(cleaner), load_cleaner(cleaner)
         detail = f"{_ready(loaded.sha256, started)}, with {restorer.model_name}: {how}"
-        yield Finding("error" if "TensorRT failed" in how else "ok", subject, detail)
+        yield Finding("error" if how.startswith(CLEANER_FELL_BACK) else "ok", subject, detail)
         with closing(restorer.backend.start_cleaning(cleaner, *CLEANING_TRIAL_SIZE)) as cleaning:
             yield _verdict(subject, restorer, _reference(restorer), measure_cleaning(loaded, cleaning))
         yield from _try_streams(subject, restorer, frames)

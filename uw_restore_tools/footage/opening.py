@@ -12,7 +12,7 @@ from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_tools.bags.splits import are_one_recording, split_of
 from uw_restore_tools.batches.origin import origin_of_recording
 from uw_restore_tools.batches.planning import recordings_under
-from uw_restore_tools.batches.run import say
+from uw_restore_tools.console import say
 from uw_restore_tools.files.kinds import BAG, PHOTO, VIDEO, is_bag_file, kind_by_ending, kind_of
 from uw_restore_tools.files.recordings import files_under, recording_files, require_existing
 from uw_restore_tools.footage.base import Footage, Glimpse, Shot, Tell, spread

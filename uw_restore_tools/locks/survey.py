@@ -11,7 +11,7 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.frames import Array
 from uw_restore_core.lock import Lock
 from uw_restore_core.restorer import Restorer
-from uw_restore_tools.batches.run import say
+from uw_restore_tools.console import say
 from uw_restore_tools.footage import Footage
 from uw_restore_tools.locks.grey_card import Box, GreyCard
 from uw_restore_tools.locks.turning import turn_of, turned, turned_lock
@@ -65,10 +65,14 @@ def _stored(path: Path) -> Lock | None:
     if not path.exists():
         return None
     lock = Lock.read(path)
-    say(f"Applying the correction stored in {path}; --model, --strength and --clarity do not change it.", stderr=True)
-    if lock.terms_warning:
-        say(lock.terms_warning, stderr=True)
+    say("\n".join(notices(lock, path)), stderr=True)
     return lock
+
+
+def notices(lock: Lock, path: Path) -> list[str]:
+    """What a command says when it applies a stored lock."""
+    applying = f"Applying the correction stored in {path}; --model, --strength and --clarity do not change it."
+    return [applying, lock.terms_warning] if lock.terms_warning else [applying]
 
 
 def _store(lock: Lock, path: Path) -> Lock:

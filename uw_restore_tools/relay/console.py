@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from uw_restore_tools.batches.run import say
+from uw_restore_tools.console import say
 from uw_restore_tools.relay.pipeline import Status
 
 _LOG_SECONDS = 10.0

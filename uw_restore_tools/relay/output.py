@@ -44,7 +44,7 @@ class Output:
         self._keep, self._health, self._compare = keep, health, compare
 
     def show(self, frame: Arrival, raw: Pixels, result: Result) -> None:
-        self.latest = Pair(raw, result.rgb, frame.header, frame.received_at, result.counter != "frames_raw")
+        self.latest = Pair(raw, result.pixels, frame.header, frame.received_at, result.counter != "frames_raw")
         self.unsent.put((self.latest, frame.stamp, result.counter))
 
     def run(self) -> None:

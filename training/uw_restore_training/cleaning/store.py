@@ -12,7 +12,8 @@ from torch import Tensor
 
 from uw_restore_core.backends import cleaner_file, onnxruntime_cpu
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.frames import Array
+from uw_restore_core.operating_system import core_share
 from uw_restore_core.rendering.cleaning import CleaningStream
 from uw_restore_core.rendering.plain_cleaning import to_planes
 from uw_restore_training.cleaning.dice import SIDE, Dice
@@ -48,7 +49,7 @@ class ClipStore:
     def load(self, numbers: Sequence[int], device: torch.device) -> dict[str, Tensor]:
         """All of these clips, stacked. Those that are new are made first, on every core."""
         new = [number for number in numbers if not self._path(number).exists()]
-        if (workers := min(usable_cores(), len(new) // _CLIPS_WORTH_A_PROCESS)) > 1:
+        if (workers := min(core_share(), len(new) // _CLIPS_WORTH_A_PROCESS)) > 1:
             with multiprocessing.get_context("spawn").Pool(workers, cv2.setNumThreads, (1,)) as pool:
                 pool.map(self._make, [new[first::workers] for first in range(workers)])
         else:

@@ -16,7 +16,7 @@ Report = Annotated[Path | None, typer.Option(help="A folder for JSON and picture
 
 def evaluate(
     folders: Annotated[list[Path] | None, typer.Argument(help="Folders of pairs, or of images alone.")] = None,
-    model: Annotated[str, typer.Option(help="aimnet, retinex, open, or the path of a model.")] = "retinex",
+    model: Annotated[str, typer.Option(help="A shipped model's name, or a model's path.")] = "retinex",
     backend: BackendOption = "onnxruntime",
     outputs: Annotated[Path | None, typer.Option(help="Score another method's results instead of a model.")] = None,
     metric: Annotated[list[str] | None, typer.Option(help="A pyiqa metric to add.")] = None,

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from uw_restore_core import RestoreError, Restorer
+from uw_restore_core import Look, RestoreError, Restorer
 from uw_restore_core.look import SETTINGS
 from uw_restore_tools.cli.command import BackendOption, MaskOption, ModelOption
 
@@ -29,12 +29,12 @@ def restore_dataset(
     ] = False,
     model: ModelOption = "auto",
     backend: BackendOption = "auto",
-    strength: Annotated[float, typer.Option(help=SETTINGS["strength"].help)] = 1.0,
-    clarity: Annotated[float, typer.Option(help=SETTINGS["clarity"].help)] = 0.0,
+    strength: Annotated[float, typer.Option(help=SETTINGS["strength"].help)] = Look.strength,
+    clarity: Annotated[float, typer.Option(help=SETTINGS["clarity"].help)] = Look.clarity,
     mask: MaskOption = None,
 ) -> None:
     """Copy a YOLO data set with its images restored, and write the parameters that have the node do the same."""
-    from uw_restore_tools.batches.run import say
+    from uw_restore_tools.console import say
     from uw_restore_training.detection.dataset import read_dataset
     from uw_restore_training.detection.restored_copy import write_restored_copy
     from uw_restore_training.detection.setting import PARAMETERS, Setting, launch_command
@@ -57,7 +57,7 @@ def compare_detector(
     split: Annotated[str, typer.Option(help="Which labelled images; the detector must not have seen them.")] = "val",
     image_size: Annotated[int | None, typer.Option(min=32, help="Default: the size it was trained at.")] = None,
     device: Annotated[str, typer.Option(help="Where the detector runs: cpu, or a GPU's number.")] = "cpu",
-    model: Annotated[str, typer.Option(help="A shipped model's name or a path; auto tries each shipped one.")] = "auto",
+    model: Annotated[str, typer.Option(help="A shipped model's name or a path; auto tries both open ones.")] = "auto",
     backend: BackendOption = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier report.")] = False,
     clarity: Annotated[
@@ -69,10 +69,9 @@ def compare_detector(
     ] = None,
 ) -> None:
     """Measure a detector's mAP on raw and restored frames, and recommend which to feed it."""
-    from uw_restore_core import Look
     from uw_restore_core.atomic import atomic_path
-    from uw_restore_core.backends.model import SHIPPED_MODELS
-    from uw_restore_tools.batches.run import say
+    from uw_restore_core.backends.model import default_model
+    from uw_restore_tools.console import say
     from uw_restore_tools.photos.photo import Photo
     from uw_restore_tools.photos.writer import write_photo
     from uw_restore_training.detection.comparison import check_classes, detect_all, scenes_of, summarise
@@ -98,7 +97,7 @@ def compare_detector(
     with ExitStack() as opened:
         first = opened.enter_context(closing(Restorer(model, backend, mask=mask)))
         restorers = {first.model_name if model == "auto" else model: first}
-        for name in SHIPPED_MODELS if model == "auto" else ():
+        for name in map(default_model, (False, True)) if model == "auto" else ():
             if name not in restorers:
                 restorers[name] = opened.enter_context(closing(Restorer(name, backend, mask=mask)))
         settings = candidates(list(restorers), strengths, clarities)

@@ -1,4 +1,4 @@
-"""The close-up tests: what cleaning removes, and what it must leave. docs/training.md says what each one does."""
+"""The close-up tests: what cleaning removes, and what it must leave. docs/evidence/cleaning.md says how."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +16,7 @@ from uw_restore_tools.files.kinds import VIDEO
 from uw_restore_tools.footage import iter_frames, recordings_in
 from uw_restore_tools.preview.sheet import make_sheet, save_picture
 from uw_restore_training.cleaning.camera import as_bytes, through_h264, through_jpeg
+from uw_restore_training.evaluation.light import grey_levels
 from uw_restore_training.evaluation.metrics import psnr
 
 Clean = Callable[[Array, float, Array], Sequence[Array]]
@@ -113,7 +114,7 @@ class CloseUpTests:
             cv2.line(mask, (left, 90), (left + 25, 200), (255,), width, cv2.LINE_AA)
         last = clean(as_bytes(masks[..., None] / 255 * _ROPE_LEVELS + self._flakes + _BLACK_WATER), 1, _UNCHANGED)[-1]
         outer, inner = (cv2.dilate(masks[-1], np.ones((side, side), np.uint8)) for side in (17, 9))
-        contrast = _grey(last)[masks[-1] == 255].mean() - _grey(last)[outer > inner].mean()
+        contrast = grey_levels(last)[masks[-1] == 255].mean() - grey_levels(last)[outer > inner].mean()
         return Outcome({"ropes": float(contrast) / _ROPE_LEVELS}, {"ropes: four of them": last})
 
     def ghosts(self, clean: Clean) -> Outcome:
@@ -181,9 +182,5 @@ def _mean_psnr(results: Mapping[str, Sequence[Array]], truths: Mapping[str, Arra
     return float(np.mean([psnr(results[name][at], truths[name][at]) for name in truths for at in range(-_SCORED, 0)]))
 
 
-def _grey(rgb: Array) -> Array:
-    return cv2.cvtColor(rgb.astype(np.float32), cv2.COLOR_RGB2GRAY)
-
-
 def _specks(rgb: Array) -> Array:
-    return cv2.morphologyEx(_grey(rgb), cv2.MORPH_TOPHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (21, 21)))
+    return cv2.morphologyEx(grey_levels(rgb), cv2.MORPH_TOPHAT, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (21, 21)))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_training.cleaning.camera import as_bytes
 
 Show = Callable[[Array], Array]
 Scores = dict[str, float]
@@ -30,9 +31,9 @@ def night(stills: Sequence[Array], show: Show) -> Scores:
     lamp = np.clip(1.6 - np.hypot((columns - 360) / 150, (rows - 360) / 75), 0, 1) ** 2
     results = []
     for still in map(_small, stills[::2]):
-        frame = _as_bytes(still * lamp[..., None] * (_POOL_LEVEL / still.mean((0, 1)).max()))
+        frame = as_bytes(still * lamp[..., None] * (_POOL_LEVEL / still.mean((0, 1)).max()))
         shown = show(frame)
-        results.append((_grey(shown)[lamp == 0].mean(), 100 * _burnt(frame, shown)[lamp > 0.5].mean()))
+        results.append((grey_levels(shown)[lamp == 0].mean(), 100 * _burnt(frame, shown)[lamp > 0.5].mean()))
     return dict(zip(("night_black_levels", "night_burn_percent"), np.mean(results, axis=0), strict=True))
 
 
@@ -47,7 +48,7 @@ def lights(stills: Sequence[Array], show: Show) -> Scores:
 
 def contrast(stills: Sequence[Array], show: Show) -> Scores:
     def of(rgb: Array) -> float:
-        small = shrunk_to(_grey(rgb), 480)
+        small = shrunk_to(grey_levels(rgb), 480)
         return float((cv2.GaussianBlur(small, (0, 0), 1.5) - cv2.GaussianBlur(small, (0, 0), 10)).std())
 
     return {"contrast_ratio": float(np.median([of(show(still)) / of(still) for still in stills]))}
@@ -82,7 +83,7 @@ def _with_light(still: Array, spread: float, colour: tuple[float, float, float])
     glow = np.exp(-((rows - _LIGHT_AT[0]) ** 2 + (columns - _LIGHT_AT[1]) ** 2) / (2 * spread**2))
     box = np.ix_(glow.max(axis=1) > 1e-7, glow.max(axis=0) > 1e-7)
     lit = still.copy()
-    lit[box] = _as_bytes(255 * ((still[box] / 255) ** _GAMMA + glow[box][..., None] * colour) ** (1 / _GAMMA))
+    lit[box] = as_bytes(255 * ((still[box] / 255) ** _GAMMA + glow[box][..., None] * colour) ** (1 / _GAMMA))
     return lit
 
 
@@ -95,9 +96,5 @@ def _small(still: Array) -> Array:
     return cv2.resize(still, _SIZE, interpolation=cv2.INTER_AREA)
 
 
-def _grey(rgb: Array) -> Array:
+def grey_levels(rgb: Array) -> Array:
     return cv2.cvtColor(rgb.astype(np.float32), cv2.COLOR_RGB2GRAY)
-
-
-def _as_bytes(levels: Array) -> Array:
-    return levels.clip(0, 255).round().astype(np.uint8)

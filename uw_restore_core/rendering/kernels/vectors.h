@@ -44,9 +44,6 @@ INLINE Shorts times(Shorts a, Shorts b) { return (Shorts)_mm256_mulhrs_epi16((__
 INLINE Shorts plus(Shorts a, Shorts b) { return (Shorts)_mm256_adds_epi16((__m256i)a, (__m256i)b); }
 INLINE Shorts most(Shorts a, Shorts b) { return (Shorts)_mm256_max_epi16((__m256i)a, (__m256i)b); }
 INLINE Shorts least(Shorts a, Shorts b) { return (Shorts)_mm256_min_epi16((__m256i)a, (__m256i)b); }
-INLINE Shorts choose(Shorts mask, Shorts a, Shorts b) {
-    return (Shorts)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask);
-}
 INLINE int any(Shorts a) { return !_mm256_testz_si256((__m256i)a, (__m256i)a); }
 INLINE Shorts from_bytes(Bytes a) { return (Shorts)_mm256_cvtepu8_epi16((__m128i)a); }
 INLINE Bytes to_bytes(Shorts a) {
@@ -66,7 +63,6 @@ INLINE Shorts times(Shorts a, Shorts b) { return (Shorts)vqrdmulhq_s16(a, b); }
 INLINE Shorts plus(Shorts a, Shorts b) { return (Shorts)vqaddq_s16(a, b); }
 INLINE Shorts most(Shorts a, Shorts b) { return (Shorts)vmaxq_s16(a, b); }
 INLINE Shorts least(Shorts a, Shorts b) { return (Shorts)vminq_s16(a, b); }
-INLINE Shorts choose(Shorts mask, Shorts a, Shorts b) { return (Shorts)vbslq_s16((uint16x8_t)mask, a, b); }
 INLINE int any(Shorts a) { return vmaxvq_u32((uint32x4_t)a) != 0; }
 INLINE Shorts from_bytes(Bytes a) { return (Shorts)vmovl_u8(a); }
 INLINE Bytes to_bytes(Shorts a) { return (Bytes)vqmovun_s16(a); }

@@ -14,9 +14,9 @@ from uw_restore_core import __version__
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.batches.attempt import lost_worker
 from uw_restore_tools.batches.job import Job, Listener, Outcome, Status
-from uw_restore_tools.batches.run import say
 from uw_restore_tools.batches.workers.briefing import Briefing
 from uw_restore_tools.batches.workers.cluster_side import View, view_of
+from uw_restore_tools.console import say
 
 _CONNECT_SECONDS, _ROLL_CALL_SECONDS = 10, 1.0
 

@@ -15,9 +15,9 @@ from uw_restore_core.errors import RestoreError
 from uw_restore_core.operating_system import available_memory, core_share
 from uw_restore_core.restorer import Restorer
 from uw_restore_tools.batches.job import Job, Listener, Outcome, Status
-from uw_restore_tools.batches.run import say
 from uw_restore_tools.batches.workers.briefing import Briefing
 from uw_restore_tools.batches.workers.process import WorkerProcess
+from uw_restore_tools.console import say
 from uw_restore_tools.files.kinds import is_photo, is_video
 from uw_restore_tools.photos.formats import pixel_count
 
