@@ -492,7 +492,7 @@ KERNEL(bound) {
     const float snow = 1.5f * removal[FLAKES] + allowed[MOTTLE];
     const float blob = removal[MEAN] - allowed[OFFSET], per_noise = 1 / (soft_noise * allowed[NOISE]);
     float as_snow = sqrtf(between(snow / fmaxf(fmaxf(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
-    if (job.desnow > 0) as_snow *= falling(along_lines({job.peaks, 2 * columns, 2 * rows}, column, row), 1, 1.2f);
+    if (job.desnow > 0) as_snow *= falling(along_lines({job.peaks, 2 * columns, 2 * rows}, column, row), 0.98f, 1.18f);
     const float share = fmaxf(falling((coarse + 3 * blob * blob) * per_noise, 1.2f, 1.8f), as_snow);
     const float grain_share =
         fmaxf(fminf(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine / allowed[NOISE], 1.5f, 2.2f)), as_snow);

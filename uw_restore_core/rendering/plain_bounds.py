@@ -53,7 +53,7 @@ _CLOUD, _MOTTLE_PER_FLAKE, _MOST_MOTTLE = 0.05, 12, 2
 _WHOLE_FLAKE = 1.5
 _COLOUR_OF_FLAKES = 1 / 16
 # In the usual size of the ridges nearby: the most that one place counts, and the mean that makes a line.
-_HIGHEST_RIDGE, _LINE, _SMALLEST_USUAL = 2, (1.0, 1.2), 0.25
+_HIGHEST_RIDGE, _LINE, _SMALLEST_USUAL = 2, (0.98, 1.18), 0.25
 _TINY = 1e-6
 
 

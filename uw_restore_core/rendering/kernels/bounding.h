@@ -237,7 +237,7 @@ INLINE void spare_lines(int16_t *as_snow, const int16_t *as_noise, const int16_t
         const Shorts sums = most(along_lines(ridges + 2 * x), along_lines(ridges + 2 * x + RIDGE_PITCH));
         for (int i = 0; i < LANES / 2; i++) {
             const float sum = sums[2 * i] > sums[2 * i + 1] ? sums[2 * i] : sums[2 * i + 1];
-            as_snow[x + i] *= falling(sum * (1.0f / (11 * RIDGE)), 1, 1.2f);
+            as_snow[x + i] *= falling(sum * (1.0f / (11 * RIDGE)), 0.98f, 1.18f);
         }
     }
 }
