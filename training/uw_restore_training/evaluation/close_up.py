@@ -59,7 +59,7 @@ class CloseUpTests:
     def __init__(self, folder: Path) -> None:
         named = {path.stem: path for path in (*folder.glob("floor"), *recordings_in(folder, [VIDEO]))}
         if missing := [name for name in ("snow", "floor") if name not in named]:
-            raise RestoreError(f"{folder} holds no footage named {missing[0]}. docs/training.md gives the layout.")
+            raise RestoreError(f"{folder} holds no footage named {missing[0]}. See docs/evidence/cleaning.md.")
         snow = _read(named.pop("snow"), step=2)
         self._flakes = np.stack([2 * np.maximum(_specks(frame) - 4, 0) for frame in _darkest_window(snow)])[..., None]
         self._floor = _read(named["floor"])
