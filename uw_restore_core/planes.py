@@ -142,7 +142,7 @@ class Planes:
         return rgb[top % 2 :, left % 2 :][: bottom - top, : right - left]
 
     @property
-    def decoding(self) -> Array:
+    def _decoding(self) -> Array:
         return decoding(self.shares, self.full_range)
 
 

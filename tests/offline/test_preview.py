@@ -57,7 +57,7 @@ def test_a_phone_video_and_a_bag_in_a_folder(cli, tmp_path, blocks):
     make_video(tmp_path / "a.mp4", rotation=90)
     write_ros2(tmp_path / "b", dive())
     cli("preview", tmp_path, tmp_path / "sheet.png")
-    assert [caption for caption, _ in blocks[0][::6]] == ["raw: a.mp4 0:00:00", "raw: b 22:13:20 UTC /cam/image_raw"]
+    assert [caption for caption, _ in blocks[0][::7]] == ["raw: a.mp4 0:00:00", "raw: b 22:13:20 UTC /cam/image_raw"]
     height, width, _ = blocks[0][0][1][0].shape
     assert height > width
     assert "--overwrite" in cli("preview", tmp_path, tmp_path / "sheet.png", status=1)

@@ -12,6 +12,8 @@ OPERATIONS = 32
 _MIDDLE_GREY, _LEAST_LIGHT = 0.45, 0.22
 # How far apart two waters are before their edits differ, and how much of the difference lies at that distance.
 _REACHES = ((0.15, 1.0), (0.5, 4.0))
+_EVERYWHERE = 15.0
+"""Larger than those, so that edits from one water carry their style into any other."""
 
 
 class Scene(NamedTuple):
@@ -104,7 +106,8 @@ def describe(thumbnail: Tensor, prediction: Prediction) -> Scene:
 def likeness(waters: Tensor, others: Tensor) -> Tensor:
     """Of each with each."""
     squares = ((waters[:, None] - others) ** 2).sum(2)
-    return sum((share * (-squares / (2 * reach**2)).exp() for reach, share in _REACHES), torch.ones_like(squares))
+    near, far = (share * (-squares / (2 * reach**2)).exp() for reach, share in _REACHES)
+    return _EVERYWHERE + near + far
 
 
 def _times(matrix: Tensor, column: Tensor) -> Tensor:
