@@ -2,6 +2,6 @@
 /**:
   ros__parameters:
     model: open
-    # The camera's own pixels: full restoration can cost such a detector accuracy, and no weaker one is proven safe.
+    # The camera's own pixels: in our study, every strength cost such a detector accuracy in some water.
     # `uw-restore-train compare-detector` writes a file to use instead, if it finds a better setting for yours.
     strength: 0.0
