@@ -169,6 +169,7 @@ class Clips(Section):
     shoal: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 550
     ripples: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 300
     night: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 250
+    midwater: Annotated[int, Field(ge=0, le=MOST_OF_A_THEME)] = 0
 
 
 class Cleaning(Section):

@@ -161,4 +161,14 @@ THEMES = {
         nearness=(-4, 2),
         photos_tried=(1, 2),
     ),
+    # A few flakes in empty water. The flow has nothing else to follow, so they seem to stand still.
+    "midwater": Theme(
+        open_water=0.85,
+        ropes=(0.1, 0.2),
+        snow=(1, 1),
+        dense=0,
+        flawless=0.6,
+        passer_by=0.3,
+        desnow_percent=(0, 600),
+    ),
 }

@@ -15,6 +15,8 @@ cleaning:
   precious: 2.3
   caution: 0.7
   past: 0.25
-  clips: {mixed: 340, ropes: 80, ground: 200, flurry: 60, reef: 240, current: 130, shoal: 130, ripples: 120, night: 100}
+  clips:
+    {mixed: 340, ropes: 80, ground: 200, flurry: 60, reef: 240, current: 130, shoal: 130, ripples: 120, night: 100,
+     midwater: 100}
 optimiser:
   {name: muon, steps: 2000, learning_rate: 2.0e-4, warmup_steps: 50, weight_decay: 0.01, ema: 0.997}
