@@ -72,7 +72,7 @@ def clean(cleaning, clip, denoise, most_flow=5.0, noises=(1.6, 20), most_light=1
         flow = (most_flow * flow).astype("f4") if number else None
         light = np.linspace(1, most_light, overview[0].size, dtype="f4").reshape(overview[0].shape)
         cleaning.prepare(bases_of(overview), flow, light, desnows[number])
-        cleaning.run_body()
+        cleaning.run_body(lambda: None)
         # Widely spread, so that the bounds hold back all, some and none of what the filters do.
         noise = np.exp(random.uniform(*np.log(noises), (2, *overview.shape[1:]))).astype("f4")
         cleaning.bound(allowance(*cleaning.blend(noise[0]), *noise))

@@ -97,7 +97,7 @@ def test_a_step_is_over_when_it_returns_so_that_the_cleanings_time_is_all_of_it(
     def bound():
         cleaning.bound(allowance(*cleaning.blend(noise), noise, noise))
 
-    for step in (lambda: cleaning.prepare(bases, None, 1.0, 1.0), cleaning.run_body, bound):
+    for step in (lambda: cleaning.prepare(bases, None, 1.0, 1.0), lambda: cleaning.run_body(lambda: None), bound):
         step()
         assert not cuda.busy
 

@@ -101,7 +101,7 @@ def _compare_cleaning(reference: Cleaning, cleaning: Cleaning, scene: Array, ran
         tiles = [each.prepare(bases_of(overview), flow, light=1.01, desnow=1.0) for each, overview in pairs]
         noise = meter(tiles[1], overviews[1][0], has_past=step > 0)
         for each in both:
-            each.run_body()
+            each.run_body(lambda: None)
             level, flakes = each.blend(noise[0])
             each.bound(allowance(level, flakes, *noise))
         scores.append(psnr(*tiles))

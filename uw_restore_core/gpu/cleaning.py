@@ -10,7 +10,7 @@ from uw_restore_core.gpu.canvas import Canvas
 from uw_restore_core.gpu.device import Buffer, Device
 from uw_restore_core.gpu.engine import Shapes
 from uw_restore_core.planes import Pixels
-from uw_restore_core.rendering.cleaning import padded_size
+from uw_restore_core.rendering.cleaning import Outcome, padded_size
 from uw_restore_core.rendering.flow import BLOCK, MOMENTS, MOST_GUESSES
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.noise import TILE, tile_corners
@@ -90,9 +90,11 @@ class GpuCleaning:
         self._canvas.run("sample_tiles", self._shared["tiles"][1].size)
         return self._fetch("tiles", 2)
 
-    def run_body(self) -> None:
+    def run_body(self, meanwhile: Callable[[], Outcome]) -> Outcome:
         self._run_body()
+        outcome = meanwhile()
         self._device.synchronize()
+        return outcome
 
     def blend(self, noise: Array) -> Array:
         self._send("noise", noise[None])

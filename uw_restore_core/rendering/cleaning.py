@@ -1,7 +1,7 @@
 """What every back end's cleaning has in common: its steps and its sizes."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import cv2
 import numpy as np
@@ -15,6 +15,8 @@ from uw_restore_core.rendering.plain_bounds import Allowance, allowance
 
 PADDING = 32
 """The cleaner works on sides that are multiples of this."""
+
+Outcome = TypeVar("Outcome")
 
 
 class Cleaning(Protocol):
@@ -32,7 +34,8 @@ class Cleaning(Protocol):
         ``bases`` are the means over 32x32. ``light`` scales each block of the past; without flow there is none.
         """
 
-    def run_body(self) -> None: ...
+    def run_body(self, meanwhile: Callable[[], Outcome]) -> Outcome:
+        """The other cores, or the GPU, begin on it while this thread does ``meanwhile``."""
 
     def blend(self, noise: Array) -> Array:
         """Run the head and the filters, and weigh what they removed. Returns each block's means of level and flakes."""
@@ -84,9 +87,9 @@ class CleaningStream:
             flow = self._find_flow(overview[3:], self._flow, cleaning.compare)
             light = rise_of_light(overview[:4:3], before, flow)
         done("flow")
-        noise = self._meter(cleaning.prepare(bases_of(overview), flow, light, desnow), overview[0], flow is not None)
+        tiles = cleaning.prepare(bases_of(overview), flow, light, desnow)
         done("warp")
-        cleaning.run_body()
+        noise = cleaning.run_body(meanwhile=lambda: self._meter(tiles, overview[0], flow is not None))
         done("cleaner")
         level, flakes = cleaning.blend(noise[0])
         cleaning.bound(allowance(level, flakes, *noise))

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
+from uw_restore_core.rendering.noise import quantile
 
 BLOCK = 16
 """The side, in pixels, of what moves as one."""
@@ -68,7 +69,7 @@ def rise_of_light(now: Array, before: Array, flow: Array) -> Array:
     new, old = (np.maximum(cv2.blur(each, (7, 7)), 0) + 1 for each in (cv2.merge(list(now)), moved))
     mean, shadow = cv2.split(new / old - 1)
     rise = mean - _DOUBT * np.maximum(_SHADOWS_RISE * mean - shadow, 0)
-    rise = np.maximum(rise, np.median(rise[::3, ::3]))  # Exposure rises everywhere, where flakes hide it too.
+    rise = np.maximum(rise, quantile(rise[::3, ::3].ravel(), 0.5))  # Exposure rises everywhere, under flakes too.
     return 1 + np.minimum(rise * np.clip(rise / _STEADY_LIGHT - 1, 0, 1), _MOST_RISE)
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from ctypes import c_float, c_int, c_void_p
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 from uw_restore_core.frames import Array, usable_cores
 from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering import fused
-from uw_restore_core.rendering.cleaning import padded_size
+from uw_restore_core.rendering.cleaning import Outcome, padded_size
 from uw_restore_core.rendering.fixed_layers import FixedNetwork, Layer
 from uw_restore_core.rendering.flow import BLOCK, MOMENTS, MOST_GUESSES
 from uw_restore_core.rendering.grade import Grade
@@ -40,6 +41,10 @@ class _Features(ctypes.Structure):
 
 class _Step(ctypes.Structure):
     _fields_ = (("layer", _Layer), ("in", _Features), ("out", _Features), ("side", c_int))
+
+
+class _BodyRun(ctypes.Structure):
+    _fields_ = (("steps", c_void_p), ("step_count", c_int), ("bands_done", c_int), ("team", c_void_p))
 
 
 class _Job(ctypes.Structure):
@@ -164,8 +169,13 @@ class FusedCleaning:
             _LEVEL
         )
 
-    def run_body(self) -> None:
-        self._kernels.uw_restore_run_body(self._body.steps, len(self._body.steps), self._threads)
+    def run_body(self, meanwhile: Callable[[], Outcome]) -> Outcome:
+        run = ctypes.byref(_BodyRun(ctypes.addressof(self._body.steps), len(self._body.steps)))
+        try:
+            self._kernels.uw_restore_start_body(run, self._threads)
+            return meanwhile()
+        finally:  # Whatever happens, no helper may outlive the buffers.
+            self._kernels.uw_restore_finish_body(run)
 
     def blend(self, noise: Array) -> Array:
         self._buffers["noise"][:] = noise

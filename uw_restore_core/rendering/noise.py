@@ -58,7 +58,7 @@ class NoiseMeter:
         tiles = np.stack([tiles[0], tiles[0] - tiles[1]])
         levels, luma = tiles[0, :, :TILE].mean((1, 2)), tiles[:, :, :TILE]
         power = _spectra(luma - luma.mean((2, 3), keepdims=True))
-        middles = _quantile(power[..., _BANDS[0]], 0.5) / math.log(2)
+        middles = quantile(power[..., _BANDS[0]], 0.5) / math.log(2)
         # A frame that repeats the last one, as a codec's or a converted video's may, has no less noise.
         changes = middles[1].copy()
         middles[1], self._last_changes = np.maximum(changes, self._last_changes * has_past), changes * has_past
@@ -67,7 +67,7 @@ class NoiseMeter:
         variances = _variances(power[:, groups], middles[:, groups], has_past)
         deviations = np.sqrt(np.minimum(variances, _MOST_OVER_QUIETEST**2 * variances.min())) + _LEAST_NOISE
         colours = np.stack(np.split(tiles[: 1 + has_past, groups.ravel(), TILE:], 2, 3)).var((3, 4)).mean(0).min(0)
-        colour = np.sqrt(_quantile(colours, _QUIET_TILE))
+        colour = np.sqrt(quantile(colours, _QUIET_TILE))
         noise = np.interp(brightness, levels[groups].mean(1), deviations).astype(np.float32)
         return np.stack([noise, np.clip(colour, *(noise * share for share in _COLOUR_OVER_LUMA))])
 
@@ -92,12 +92,12 @@ def _groups(levels: Array, middles: Array) -> Array:
 
 def _variances(power: Array, middles: Array, has_past: bool) -> Array:
     """For each group, from the spectra of the frame and of its change."""
-    typical = _quantile(middles, _QUIET_TILE)
-    quiet = (middles <= _quantile(middles, 0.5)[..., None]).astype(np.float32)
+    typical = quantile(middles, _QUIET_TILE)
+    quiet = (middles <= quantile(middles, 0.5)[..., None]).astype(np.float32)
     count = quiet.sum(-1, keepdims=True)
     # A low quantile of means of so many lies about this far below the variance.
     spectrum = (quiet[..., None, :] @ power)[..., 0, :] / (count * np.maximum(1 - count**-0.5, 0.16))
-    floor, (finer, _), (finest, _) = (_quantile(spectrum[..., band], _EMPTY_FREQUENCY) for band in _BANDS)
+    floor, (finer, _), (finest, _) = (quantile(spectrum[..., band], _EMPTY_FREQUENCY) for band in _BANDS)
     # Noise whose finest bands are level is white, and has no more in the band that a dense pattern fills.
     slope = np.maximum(finer / np.maximum(finest, _GRAINY), 1)
     if_white = np.where(finest > _GRAINY, finest * slope**3, np.inf)
@@ -106,7 +106,7 @@ def _variances(power: Array, middles: Array, has_past: bool) -> Array:
     return np.where(has_past & (typical[1] <= _LOST_TRACK * typical[0]), in_change, in_frame)
 
 
-def _quantile(values: Array, share: float) -> Array:
+def quantile(values: Array, share: float) -> Array:
     """Along the last axis. NumPy's own takes several times as long on so few."""
     rank = round(share * (values.shape[-1] - 1))
     return np.partition(values, rank)[..., rank]

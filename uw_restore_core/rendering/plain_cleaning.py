@@ -9,7 +9,7 @@ from uw_restore_core.backends.cleaner_file import Cleaner
 from uw_restore_core.frames import Array
 from uw_restore_core.planes import BT601, Pixels, Planes, colour_matrix
 from uw_restore_core.rendering import plain
-from uw_restore_core.rendering.cleaning import PADDING
+from uw_restore_core.rendering.cleaning import PADDING, Outcome
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.grids import pooled, stretched
 from uw_restore_core.rendering.noise import TILE, tile_corners
@@ -46,9 +46,10 @@ class PlainCleaning:
         self._features = np.maximum(_layer(self._cleaner.stem, np.stack(measured)), 0)
         return np.array([[_tile(planes, *corner) for corner in self._corners] for planes in (self._now, self._past)])
 
-    def run_body(self) -> None:
+    def run_body(self, meanwhile: Callable[[], Outcome]) -> Outcome:
         self._refined = np.empty_like(self._features)
         self._run_body(self._features[None], self._refined[None])
+        return meanwhile()
 
     def blend(self, noise: Array) -> Array:
         answer = list(_layer(self._cleaner.head, self._refined))

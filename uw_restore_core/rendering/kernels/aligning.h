@@ -27,26 +27,23 @@ INLINE void compare_block(float *out, size_t step, const Cleaning *job, int left
     const int16_t *now = job->now + row_start(job, 0, top) + left;
     const ptrdiff_t width = job->width;
     /* In eighths of a level, so that a block's squares add up within 32 bits. */
-    _Alignas(64) int16_t xs[SIDE * SIDE], ys[SIDE * SIDE], ds[SIDE * SIDE];
-    for (int y = 0; y < SIDE; y++) {
-        for (int x = 0; x < SIDE; x += LANES) {
-            const int16_t *at = past.first + (y + 1) * past.stride + x + 1;
-            AT(xs + SIDE * y + x) = times(AT(at + 1) - AT(at - 1), all(2048));
-            AT(ys + SIDE * y + x) = times(AT(at + past.stride) - AT(at - past.stride), all(2048));
-            AT(ds + SIDE * y + x) = times(AT(now + y * width + x) - AT(at), all(4096));
+    PairInts sums[MOMENTS] = {{0}};
+    VECTORISED for (int row = 0; row < SIDE; row++) {
+        UNROLLED for (int column = 0; column < SIDE; column += LANES) {
+            const int16_t *at = past.first + (row + 1) * past.stride + column + 1;
+            const Shorts x = times(AT(at + 1) - AT(at - 1), all(2048));
+            const Shorts y = times(AT(at + past.stride) - AT(at - past.stride), all(2048));
+            const Shorts d = times(AT(now + row * width + column) - AT(at), all(4096));
+            const Shorts factors[MOMENTS][2] = {{x, all(8)}, {y, all(8)}, {d, all(8)}, {x, x}, {x, y},
+                                                {y, y},      {x, d},      {y, d},      {d, d}};
+            UNROLLED for (int i = 0; i < MOMENTS; i++) sums[i] += pair_products(factors[i][0], factors[i][1]);
         }
     }
-    /* Products are summed in one instruction, and plain values in four. So the compiler must not see the constant. */
-    static const int16_t constant[SIDE * SIDE] = {[0 ... SIDE * SIDE - 1] = 8};
-    const int16_t *eights = constant;
-    __asm__("" : "+r"(eights));
-    int32_t sums[MOMENTS] = {0};
-    for (int i = 0; i < SIDE * SIDE; i++) {
-        sums[0] += xs[i] * eights[i], sums[1] += ys[i] * eights[i], sums[2] += ds[i] * eights[i];
-        sums[3] += xs[i] * xs[i], sums[4] += xs[i] * ys[i], sums[5] += ys[i] * ys[i];
-        sums[6] += xs[i] * ds[i], sums[7] += ys[i] * ds[i], sums[8] += ds[i] * ds[i];
-    }
-    UNROLLED for (int i = 0; i < MOMENTS; i++) out[i * step] = sums[i] * (1.0f / (SIDE * SIDE * 64));
+    /* Each round halves the lanes that a sum lies in, until they stand one after another. */
+    UNROLLED for (int lanes = LANES / 2, count = MOMENTS; lanes > 1; lanes /= 2, count = (count + 1) / 2)
+        UNROLLED for (int i = 0; i < count; i += 2) sums[i / 2] = pair_totals(sums[i], sums[i + (i + 1 < count)]);
+    UNROLLED for (int i = 0; i < MOMENTS; i++)
+        out[i * step] = sums[i / (LANES / 2)][i % (LANES / 2)] * (1.0f / (SIDE * SIDE * 64));
 }
 
 /* Guesses mostly agree, so one that was made before for this frame is copied. */
@@ -70,17 +67,26 @@ static void compare(Cleaning *job, int top) {
     }
 }
 
-/* Lagrange's weights. Returns the offset of the first tap. */
-INLINE int weigh(Shorts weights[LUMA_TAPS], float flow, int taps) {
-    flow = between(flow, -MOST_FLOW, MOST_FLOW);
-    const int below = (int)flow - (flow < (int)flow);
-    UNROLLED for (int tap = 0; tap < taps; tap++) {
-        float weight = 32767;
-        UNROLLED for (int other = 0; other < taps; other++)
-            if (other != tap) weight *= (flow - below + (taps / 2 - 1 - other)) * (1.0f / (tap - other));
-        weights[tap] = all(to_fixed(weight));
+/* For a run of blocks: the offset of each one's first tap, and Lagrange's weights. */
+typedef struct { int offsets[CHUNK]; int16_t weights[LUMA_TAPS][CHUNK]; } Taps;
+
+INLINE void weigh(Taps *out, const float *flows, int count, float scale, int taps) {
+    for (int i = 0; i < count; i++) {
+        const float flow = between(flows[i] * scale, -MOST_FLOW, MOST_FLOW);
+        const int below = (int)flow - (flow < (int)flow);
+        UNROLLED for (int tap = 0; tap < taps; tap++) {
+            float weight = 32767;
+            UNROLLED for (int other = 0; other < taps; other++)
+                if (other != tap) weight *= (flow - below + (taps / 2 - 1 - other)) * (1.0f / (tap - other));
+            out->weights[tap][i] = to_fixed(weight);
+        }
+        out->offsets[i] = below + 1 - taps / 2;
     }
-    return below + 1 - taps / 2;
+}
+
+INLINE int take_weights(Shorts out[LUMA_TAPS], const Taps *in, int block, int taps) {
+    UNROLLED for (int tap = 0; tap < taps; tap++) out[tap] = all(in->weights[tap][block]);
+    return in->offsets[block];
 }
 
 /* From differences, so that a flat place keeps its level exactly. */
@@ -97,10 +103,13 @@ INLINE void move_blocks(const Cleaning *job, int plane, int row, int side, int t
     const float *flow = job->flow + row * columns;
     int16_t *out = job->past + row_start(job, plane, side * row);
     SparePatch spare = {0};
+    Taps run[2];
     for (int column = 0; column < columns; column++, out += side) {
+        for (int axis = 0; column % CHUNK == 0 && axis < 2; axis++)
+            weigh(run + axis, flow + axis * blocks + column, clamp(columns - column, 0, CHUNK), 1.0f * side / SIDE, taps);
         Shorts across[LUMA_TAPS], down[LUMA_TAPS], rows[SIDE + LUMA_TAPS];
-        const int left = side * column + weigh(across, flow[column] * side / SIDE, taps);
-        const int top = side * row + weigh(down, flow[blocks + column] * side / SIDE, taps);
+        const int left = side * column + take_weights(across, run, column % CHUNK, taps);
+        const int top = side * row + take_weights(down, run + 1, column % CHUNK, taps);
         const Shorts brighter = all(to_fixed(32767 * (job->light[row * columns + column] - 1)));
         const Patch past = patch(spare, job, plane, left, top, side + taps - 1);
         for (int y = column % 2; y < side; y += 2)

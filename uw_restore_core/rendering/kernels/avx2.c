@@ -18,7 +18,7 @@
 #include "cleaning.h"
 #include "correcting.h"
 
-const Kernels avx2_kernels = {correct, clean, run_body};
+const Kernels avx2_kernels = {correct, clean, start_body, finish_body};
 
 #if defined(__clang__)
 #pragma clang attribute pop

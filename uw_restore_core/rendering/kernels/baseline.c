@@ -30,7 +30,7 @@ static Kernels widest(void) {
 #if defined(__x86_64__)
     if (uw_restore_vector_bits()) return uw_restore_vector_bits() == 512 ? avx512_kernels : avx2_kernels;
 #endif
-    return (Kernels){correct, clean, run_body};
+    return (Kernels){correct, clean, start_body, finish_body};
 }
 
 void uw_restore_correct(const Frame *in, const Frame *out, const Cleaned *cleaned, const float *grade, int map_width,
@@ -40,6 +40,6 @@ void uw_restore_correct(const Frame *in, const Frame *out, const Cleaned *cleane
 
 void uw_restore_clean(Cleaning *job, int pass, int threads) { widest().clean(job, pass, threads); }
 
-void uw_restore_run_body(const Step *steps, int step_count, int threads) {
-    widest().run_body(steps, step_count, threads);
-}
+void uw_restore_start_body(Body *body, int threads) { widest().start_body(body, threads); }
+
+void uw_restore_finish_body(Body *body) { widest().finish_body(body); }

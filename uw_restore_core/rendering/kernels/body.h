@@ -9,17 +9,18 @@
 enum { BAND_CELLS = 2048, MOST_CHANNELS = 256, PART = 48 /* Cells: a multiple of every AT_ONCE. */ };
 
 /* A side of 0 enlarges `in` by two and adds it to `out`. */
-struct Step {
+typedef struct {
     Layer layer;
     Features in, out;
     int side;
-};
+} Step;
 
-typedef struct {
+struct Body {
     const Step *steps;
     int step_count;
     atomic_int bands_done;
-} Body;
+    Team *team; /* From start_body to finish_body. */
+};
 
 INLINE Shorts three_to_one(Shorts near, Shorts far) { return times(near, all(24576)) + times(far, all(8192)); }
 
@@ -94,6 +95,5 @@ static void run_bands(const void *given, atomic_int *next_band) {
     }
 }
 
-static void run_body(const Step *steps, int step_count, int threads) {
-    share_out(run_bands, &(Body){steps, step_count}, threads);
-}
+static void start_body(Body *body, int threads) { body->team = start(run_bands, body, threads); }
+static void finish_body(Body *body) { finish(run_bands, body, body->team); }

@@ -159,8 +159,8 @@ INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
         for (int x = 0; x < count / 2; x += 4, mean += 4)
             mean[0] = mean[1] = mean[2] = mean[3] = (mean[0] + mean[1] + mean[2] + mean[3]) / 16;
     }
-    for (int y = 0; y < 8; y++)
-        for (int x = 0; x < count / 2; x++) scales[x] += __builtin_fabsf(ridges[y][x] - around[y / 4][x]);
+    for (int x = 0; x < count / 2; x++)
+        UNROLLED for (int y = 0; y < 8; y++) scales[x] += __builtin_fabsf(ridges[y][x] - around[y / 4][x]);
     for (int x = 0; x < count / 2; x += 8) {
         float sum = 0;
         for (int i = 0; i < 8; i++) sum += scales[x + i];

@@ -20,13 +20,14 @@ typedef struct {
 } Cleaned;
 
 typedef struct Cleaning Cleaning;
-typedef struct Step Step;
+typedef struct Body Body;
 
 typedef struct {
     void (*correct)(const Frame *in, const Frame *out, const Cleaned *cleaned, const float *grade, int map_width,
                     int map_height, int threads);
     void (*clean)(Cleaning *job, int pass, int threads);
-    void (*run_body)(const Step *steps, int step_count, int threads);
+    void (*start_body)(Body *body, int threads);
+    void (*finish_body)(Body *body);
 } Kernels;
 
 extern const Kernels avx512_kernels, avx2_kernels;

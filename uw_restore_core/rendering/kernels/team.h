@@ -46,12 +46,10 @@ static void wait_for_last_bands(Team *team) {
     pthread_rwlock_unlock(&team->in_frame);
 }
 
-static void share_out(Work *work, const void *job, int threads) {
+/* Helpers begin, and the caller is free until `finish`. Returns NULL if there are none. */
+static Team *start(Work *work, const void *job, int threads) {
     Team *team = threads > 1 ? malloc(sizeof(Team)) : NULL;
-    if (!team) {
-        atomic_int next = 0;
-        return work(job, &next);
-    }
+    if (!team) return NULL;
     *team = (Team){.work = work, .job = job, .members = 1};
     pthread_rwlock_init(&team->in_frame, NULL);
     for (int started = 1; started < threads; started++) {
@@ -60,7 +58,13 @@ static void share_out(Work *work, const void *job, int threads) {
         if (pthread_create(&helper, NULL, help, team) == 0) pthread_detach(helper);
         else atomic_fetch_sub(&team->members, 1);
     }
-    work(job, &team->next_band);
-    wait_for_last_bands(team);
-    leave(team);
+    return team;
 }
+
+static void finish(Work *work, const void *job, Team *team) {
+    atomic_int alone = 0;
+    work(job, team ? &team->next_band : &alone);
+    if (team) wait_for_last_bands(team), leave(team);
+}
+
+static void share_out(Work *work, const void *job, int threads) { finish(work, job, start(work, job, threads)); }

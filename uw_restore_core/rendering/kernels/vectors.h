@@ -32,13 +32,15 @@ typedef int16_t Shorts __attribute__((vector_size(2 * LANES), aligned(2), may_al
 typedef uint16_t UnsignedShorts __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
 typedef uint8_t Bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
 typedef float PairFloats __attribute__((vector_size(2 * LANES), aligned(4), may_alias)); /* One for each pair. */
+typedef int32_t PairInts __attribute__((vector_size(2 * LANES)));
 typedef int32_t Pair __attribute__((aligned(2), may_alias)); /* Two neighbouring samples. */
 
 #define AT(samples) (*(Shorts *)(samples))
 #define PAIRS(values) (*(PairFloats *)(values))
 INLINE Shorts all(int16_t value) { return (Shorts){0} + value; }
 
-/* times() is a * b / 32768, rounded. plus() and to_bytes() saturate. pair_sums() adds neighbours, a's and then b's. */
+/* times() is a * b / 32768, rounded. plus() and to_bytes() saturate. pair_sums() adds neighbours, a's and then b's,
+ * and pair_totals() does so in 32 bits. */
 #if VECTOR_BITS >= 256
 INLINE Shorts times(Shorts a, Shorts b) { return (Shorts)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b); }
 INLINE Shorts plus(Shorts a, Shorts b) { return (Shorts)_mm256_adds_epi16((__m256i)a, (__m256i)b); }
@@ -57,7 +59,11 @@ INLINE void interleave(int16_t *out, Shorts a, Shorts b) {
     AT(out) = (Shorts)_mm256_permute2x128_si256(low, high, 0x20);
     AT(out + LANES) = (Shorts)_mm256_permute2x128_si256(low, high, 0x31);
 }
-INLINE PairFloats pair_squares(Shorts a) { return (PairFloats)_mm256_cvtepi32_ps(_mm256_madd_epi16((__m256i)a, (__m256i)a)); }
+INLINE Shorts magnitude(Shorts a) { return (Shorts)_mm256_abs_epi16((__m256i)a); }
+INLINE PairInts pair_products(Shorts a, Shorts b) { return (PairInts)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+INLINE PairInts pair_totals(PairInts a, PairInts b) {
+    return (PairInts)_mm256_permute4x64_epi64(_mm256_hadd_epi32((__m256i)a, (__m256i)b), 0xd8);
+}
 #elif VECTOR_BITS == 128
 INLINE Shorts times(Shorts a, Shorts b) { return (Shorts)vqrdmulhq_s16(a, b); }
 INLINE Shorts plus(Shorts a, Shorts b) { return (Shorts)vqaddq_s16(a, b); }
@@ -68,9 +74,11 @@ INLINE Shorts from_bytes(Bytes a) { return (Shorts)vmovl_u8(a); }
 INLINE Bytes to_bytes(Shorts a) { return (Bytes)vqmovun_s16(a); }
 INLINE Shorts pair_sums(Shorts a, Shorts b) { return (Shorts)vpaddq_s16(a, b); }
 INLINE void interleave(int16_t *out, Shorts a, Shorts b) { vst2q_s16(out, (int16x8x2_t){{a, b}}); }
-INLINE PairFloats pair_squares(Shorts a) {
-    return (PairFloats)vcvtq_f32_s32(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(a)), vmull_high_s16(a, a)));
+INLINE Shorts magnitude(Shorts a) { return (Shorts)vabsq_s16(a); }
+INLINE PairInts pair_products(Shorts a, Shorts b) {
+    return (PairInts)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 }
+INLINE PairInts pair_totals(PairInts a, PairInts b) { return (PairInts)vpaddq_s32(a, b); }
 #else
 #define EACH_LANE(Type, value)                                                                                         \
     Type result;                                                                                                       \
@@ -90,15 +98,17 @@ INLINE Shorts pair_sums(Shorts a, Shorts b) {
 INLINE void interleave(int16_t *out, Shorts a, Shorts b) {
     for (int i = 0; i < LANES; i++) out[2 * i] = a[i], out[2 * i + 1] = b[i];
 }
-INLINE PairFloats pair_squares(Shorts a) {
-    PairFloats sums;
-    for (int i = 0; i < LANES / 2; i++) sums[i] = a[2 * i] * a[2 * i] + a[2 * i + 1] * a[2 * i + 1];
+INLINE Shorts magnitude(Shorts a) { return most(a, -a); }
+INLINE PairInts pair_products(Shorts a, Shorts b) {
+    PairInts sums;
+    for (int i = 0; i < LANES / 2; i++) sums[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
     return sums;
 }
+INLINE PairInts pair_totals(PairInts a, PairInts b) { return (PairInts){a[0] + a[1], a[2] + a[3], b[0] + b[1], b[2] + b[3]}; }
 #endif
 
 INLINE Shorts limited(Shorts a, int16_t low, int16_t high) { return least(most(a, all(low)), all(high)); }
-INLINE Shorts magnitude(Shorts a) { return most(a, -a); }
+INLINE PairFloats pair_squares(Shorts a) { return __builtin_convertvector(pair_products(a, a), PairFloats); }
 INLINE Shorts halfway(Shorts a, Shorts b) { return (a >> 1) + ((b + 1) >> 1); }
 INLINE Shorts towards(Shorts from, Shorts to, Shorts share) { return from + times(to - from, share); }
 
