@@ -42,7 +42,7 @@ class CCleaned(ctypes.Structure):
 def _bind(path: str) -> ctypes.CDLL:
     kernels = ctypes.CDLL(path)
     kernels.uw_restore_correct.argtypes = [c_void_p] * 4 + [c_int] * 3
-    kernels.uw_restore_clean.argtypes = [c_void_p, c_int, c_int]
+    kernels.uw_restore_clean.argtypes = [c_void_p] + [c_int] * 3
     kernels.uw_restore_start_body.argtypes, kernels.uw_restore_finish_body.argtypes = [c_void_p, c_int], [c_void_p]
     return kernels
 

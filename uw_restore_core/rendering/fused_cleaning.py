@@ -21,7 +21,7 @@ from uw_restore_core.rendering.plain_bounds import Allowance, Removal
 from uw_restore_core.rendering.plain_cleaning import correct_cleaned, to_planes
 
 _LEVEL, _STEERS, _LANES = 64, 24, 16
-_SPLIT, _COMPARE, _ALIGN, _STEM, *_FILTERS, _BOUND = range(10)
+_SPLIT, _COMPARE, _ALIGN, _STEM, _MIX, *_, _WEIGH, _BOUND = range(10)
 _PIXELS_WORTH_A_THREAD = 50_000
 _MARGIN = 18
 """Cells beside each row of features: the padding, and room for a convolution to overshoot."""
@@ -57,7 +57,7 @@ class _Job(ctypes.Structure):
         *((name, c_void_p) for name in ("now", "past", "spare", "mixed", "peaks", "ridges")),
         *((name, c_void_p) for name in ("variance", "veil", "steering")),
         *((name, c_void_p) for name in ("overview", "bases", "flow", "offsets", "moments")),
-        *((name, c_void_p) for name in ("light", "noise", "allowed", "removal", "removed")),
+        *((name, c_void_p) for name in ("light", "noise", "allowed", "removal", "removed", "passes_done")),
     )
 
 
@@ -71,6 +71,16 @@ def _zeros(shape: tuple[int, ...], dtype: type) -> Array:
 def _planes_of(buffer: Array) -> list[Array]:
     height = len(buffer) * 2 // 3
     return [buffer[:height], *buffer[height:].reshape(2, height // 2, -1)]
+
+
+def _tile_runs(width: int, height: int) -> Array:
+    """For each tile, where in a buffer the halves of its rows lie, counted in such halves."""
+    lefts, tops = tile_corners(width, height).T[..., None] // TILE
+    width, height = padded_size(width, height)
+    across, luma_runs = width // TILE, width * height * 2 // TILE
+    luma = 2 * ((TILE * tops + np.arange(TILE)) * across + lefts)
+    blue = luma_runs + (TILE // 2 * tops + np.arange(TILE // 2)) * across + lefts
+    return np.concatenate([luma[..., None] + [0, 1], blue[..., None] + [0, luma_runs // 4]], 1)
 
 
 class _Body:
@@ -108,7 +118,7 @@ class FusedCleaning:
     def __init__(self, network: FixedNetwork, width: int, height: int) -> None:
         kernels = fused.library()
         assert kernels is not None
-        self._tile_columns, self._tile_rows = tile_corners(width, height).T // TILE
+        self._tile_runs = _tile_runs(width, height)
         width, height = padded_size(width, height)
         self._kernels, self._body = kernels, _Body(network, width // 4, height // 4)
         self._network = network  # The kernels hold only the addresses of its weights.
@@ -130,8 +140,9 @@ class FusedCleaning:
             "allowed": _zeros((len(Allowance._fields), *blocks), np.float32),
             "removal": _zeros((height // 4, len(Removal._fields), width // 4), np.float32),
             "removed": _zeros((2, *blocks), np.float32),
+            "passes_done": _zeros(blocks[:1], np.int32),
         }
-        self._now, self._past = (_planes_of(self._buffers[name]) for name in ("now", "past"))
+        self._now = _planes_of(self._buffers["now"])
         self._job = _Job(
             *(None, width, height, False, stride, 0, 0, 0.0),
             *(_Layer.of(network.stem), _Layer.of(network.head), self._body.source, self._body.target),
@@ -147,14 +158,14 @@ class FusedCleaning:
         else:
             described = fused.CFrame.of(frame)
             self._job.frame = ctypes.addressof(described)
-        self._run(_SPLIT)
+        self._run(_SPLIT, _SPLIT)
         return self._buffers["overview"]
 
     def compare(self, offsets: Array) -> Array:
         job = self._job
         job.guesses_done, job.guesses = job.guesses, job.guesses + len(offsets)
         self._buffers["offsets"][range(job.guesses_done, job.guesses)] = offsets
-        self._run(_COMPARE)
+        self._run(_COMPARE, _COMPARE)
         return self._buffers["moments"][job.guesses_done : job.guesses]
 
     def prepare(self, bases: Array, flow: Array | None, light: Array | float, desnow: float) -> Array:
@@ -163,11 +174,10 @@ class FusedCleaning:
             cv2.resize(base, wide.shape[::-1], wide)
         if flow is not None:
             self._buffers["flow"][:], self._buffers["light"][:] = flow, light
-            self._run(_ALIGN)
-        self._run(_STEM)
-        return np.stack([self._tiles(self._now), self._tiles(self._now if flow is None else self._past)]) / np.float32(
-            _LEVEL
-        )
+        self._run(_STEM if flow is None else _ALIGN, _STEM)
+        both = (self._buffers[name].reshape(-1, TILE // 2) for name in ("now", "now" if flow is None else "past"))
+        tiles = np.stack([runs.take(self._tile_runs, 0) for runs in both])
+        return tiles.reshape(2, -1, TILE * 3 // 2, TILE) * np.float32(1 / _LEVEL)
 
     def run_body(self, meanwhile: Callable[[], Outcome]) -> Outcome:
         run = ctypes.byref(_BodyRun(ctypes.addressof(self._body.steps), len(self._body.steps)))
@@ -179,13 +189,12 @@ class FusedCleaning:
 
     def blend(self, noise: Array) -> Array:
         self._buffers["noise"][:] = noise
-        for step in _FILTERS:
-            self._run(step)
+        self._run(_MIX, _WEIGH)
         return self._buffers["removed"]
 
     def bound(self, allowed: Allowance) -> None:
         np.stack(allowed, out=self._buffers["allowed"])
-        self._run(_BOUND)
+        self._run(_BOUND, _BOUND)
 
     def correct(self, frame: Pixels, grade: Grade, denoise: float) -> Pixels:
         job = self._job
@@ -197,12 +206,5 @@ class FusedCleaning:
     def close(self) -> None:
         """Nothing outlives the object."""
 
-    def _tiles(self, planes: list[Array]) -> Array:
-        luma, *chroma = (
-            plane.reshape(len(plane) // side, side, -1, side)[self._tile_rows, :, self._tile_columns]
-            for plane, side in zip(planes, (TILE, TILE // 2, TILE // 2), strict=True)
-        )
-        return np.concatenate([luma, np.concatenate(chroma, 2)], 1)
-
-    def _run(self, step: int) -> None:
-        self._kernels.uw_restore_clean(ctypes.byref(self._job), step, self._threads)
+    def _run(self, first: int, last: int) -> None:
+        self._kernels.uw_restore_clean(ctypes.byref(self._job), first, last - first + 1, self._threads)

@@ -38,7 +38,9 @@ void uw_restore_correct(const Frame *in, const Frame *out, const Cleaned *cleane
     widest().correct(in, out, cleaned, grade, map_width, map_height, threads);
 }
 
-void uw_restore_clean(Cleaning *job, int pass, int threads) { widest().clean(job, pass, threads); }
+void uw_restore_clean(Cleaning *job, int first_pass, int passes, int threads) {
+    widest().clean(job, first_pass, passes, threads);
+}
 
 void uw_restore_start_body(Body *body, int threads) { widest().start_body(body, threads); }
 

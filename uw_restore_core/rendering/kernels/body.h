@@ -1,7 +1,5 @@
 /* The cleaner's body: a small U-Net, in 16-bit fixed point. ONNX Runtime's result is the definition. */
 #pragma once
-#include <time.h>
-
 #include "convolve.h"
 #include "kernels.h"
 #include "team.h"
@@ -84,9 +82,7 @@ static void run_bands(const void *given, atomic_int *next_band) {
         const int rows = BAND_CELLS * BLOCK / (step->out.columns * step->out.channels) / 2 * 2 + 2;
         const int bands = (step->out.rows + rows - 1) / rows;
         for (; band < first_band + bands; band = atomic_fetch_add(next_band, 1)) {
-            /* On a busy machine the thread that is waited for has lost its core. Sleeping offers it this one. */
-            for (int tries = 0; body->bands_done < first_band; tries++)
-                if (tries > TRIES_BEFORE_SLEEP) nanosleep(&(struct timespec){0, 50000}, NULL);
+            wait_for(&body->bands_done, first_band);
             const int top = (band - first_band) * rows;
             for (int row = top; row < top + rows && row < step->out.rows; row++) run_row(step, row);
             body->bands_done++;

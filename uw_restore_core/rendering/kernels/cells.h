@@ -4,6 +4,8 @@
  * traffic, and are worked through a chunk of a row of cells at a time, which stays in the first cache.
  */
 #pragma once
+#include <stdatomic.h>
+
 #include "convolve.h"
 #include "planes.h"
 
@@ -39,6 +41,7 @@ struct Cleaning {
     const float *light, *noise, *allowed; /* Maps of blocks. */
     float *removal; /* For each row of cells, that row of each map. */
     float *removed; /* Each block's means of its level and flakes. */
+    atomic_int *passes_done; /* For each band. */
 };
 
 INLINE int plane_width(const Cleaning *job, int plane) { return plane ? job->width / 2 : job->width; }

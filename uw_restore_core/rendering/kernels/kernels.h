@@ -25,7 +25,7 @@ typedef struct Body Body;
 typedef struct {
     void (*correct)(const Frame *in, const Frame *out, const Cleaned *cleaned, const float *grade, int map_width,
                     int map_height, int threads);
-    void (*clean)(Cleaning *job, int pass, int threads);
+    void (*clean)(Cleaning *job, int first_pass, int passes, int threads);
     void (*start_body)(Body *body, int threads);
     void (*finish_body)(Body *body);
 } Kernels;

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 /* Takes bands by counting up `next_band`, whenever it is free, so a core that is busy with DDS holds up one at most. */
 typedef void Work(const void *job, atomic_int *next_band);
@@ -19,6 +20,12 @@ typedef struct {
     pthread_rwlock_t in_frame; /* Held for reading by each helper that may be working. */
     atomic_int next_band, members;
 } Team;
+
+/* On a busy machine the thread that is waited for has lost its core. Sleeping offers it this one. */
+static void wait_for(const atomic_int *counter, int count) {
+    for (int tries = 0; *counter < count; tries++)
+        if (tries > TRIES_BEFORE_SLEEP) nanosleep(&(struct timespec){0, 50000}, NULL);
+}
 
 static void leave(Team *team) {
     if (atomic_fetch_sub(&team->members, 1) > 1) return;
