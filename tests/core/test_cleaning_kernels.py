@@ -4,6 +4,7 @@ import functools
 import logging
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,18 @@ def test_the_number_of_cores_does_not_change_the_pixels(monkeypatch):
     assert np.array_equal(*results)
 
 
+def test_the_body_is_over_when_an_error_leaves_the_work_beside_it(monkeypatch):
+    monkeypatch.setattr(fused_cleaning, "usable_cores", lambda: 4)
+    cleaner, frame, results = load_cleaner("cpu"), frames(700, 500, "rgb")[0], []
+    for meanwhile in (lambda: None, lambda: 1 / 0):
+        cleaning = FusedCleaning(fixed_network(cleaner, read_body(cleaner)), 700, 500)
+        cleaning.prepare(bases_of(overview := cleaning.split(frame)), None, 1.0, 1.0)
+        with pytest.raises(ZeroDivisionError) if results else nullcontext():
+            cleaning.run_body(meanwhile)
+        results.append(cleaning.blend(np.ones_like(overview[0])))
+    assert results[0].any() and np.array_equal(*results)
+
+
 @pytest.mark.parametrize("flow", [1e30, -1e30, 240])
 def test_wild_weights_and_flow_write_nothing_beside_the_buffers(kernels, monkeypatch, flow):
     fences = []
@@ -114,6 +127,7 @@ def test_a_past_from_beyond_the_frame_is_its_corner(kernels, flow):
 
 def test_python_lays_out_each_structure_as_the_c_does():
     structures = {"Frame": fused.CFrame, "Cleaned": fused.CCleaned, "Cleaning": fused_cleaning._Job}
+    structures["Body"] = fused_cleaning._BodyRun
     structures |= {name: getattr(fused_cleaning, f"_{name}") for name in ("Layer", "Features", "Step")}
     assert_same_layout(Path(fused.__file__).parent / "kernels/baseline.c", "c", structures)
 

@@ -105,8 +105,8 @@ INLINE void move_blocks(const Cleaning *job, int plane, int row, int side, int t
     SparePatch spare = {0};
     Taps run[2];
     for (int column = 0; column < columns; column++, out += side) {
-        for (int axis = 0; column % CHUNK == 0 && axis < 2; axis++)
-            weigh(run + axis, flow + axis * blocks + column, clamp(columns - column, 0, CHUNK), 1.0f * side / SIDE, taps);
+        for (int axis = 0, count = clamp(columns - column, 0, CHUNK); column % CHUNK == 0 && axis < 2; axis++)
+            weigh(run + axis, flow + axis * blocks + column, count, (float)side / SIDE, taps);
         Shorts across[LUMA_TAPS], down[LUMA_TAPS], rows[SIDE + LUMA_TAPS];
         const int left = side * column + take_weights(across, run, column % CHUNK, taps);
         const int top = side * row + take_weights(down, run + 1, column % CHUNK, taps);

@@ -91,5 +91,5 @@ static void run_bands(const void *given, atomic_int *next_band) {
     }
 }
 
-static void start_body(Body *body, int threads) { body->team = start(run_bands, body, threads); }
-static void finish_body(Body *body) { finish(run_bands, body, body->team); }
+static void start_body(Body *body, int threads) { body->team = start_team(run_bands, body, threads); }
+static void finish_body(Body *body) { finish_team(run_bands, body, body->team); }

@@ -53,8 +53,8 @@ static void wait_for_last_bands(Team *team) {
     pthread_rwlock_unlock(&team->in_frame);
 }
 
-/* Helpers begin, and the caller is free until `finish`. Returns NULL if there are none. */
-static Team *start(Work *work, const void *job, int threads) {
+/* Helpers begin, and the caller is free until finish_team. Returns NULL if there are none. */
+static Team *start_team(Work *work, const void *job, int threads) {
     Team *team = threads > 1 ? malloc(sizeof(Team)) : NULL;
     if (!team) return NULL;
     *team = (Team){.work = work, .job = job, .members = 1};
@@ -68,10 +68,12 @@ static Team *start(Work *work, const void *job, int threads) {
     return team;
 }
 
-static void finish(Work *work, const void *job, Team *team) {
+static void finish_team(Work *work, const void *job, Team *team) {
     atomic_int alone = 0;
     work(job, team ? &team->next_band : &alone);
     if (team) wait_for_last_bands(team), leave(team);
 }
 
-static void share_out(Work *work, const void *job, int threads) { finish(work, job, start(work, job, threads)); }
+static void share_out(Work *work, const void *job, int threads) {
+    finish_team(work, job, start_team(work, job, threads));
+}

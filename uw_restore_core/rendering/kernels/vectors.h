@@ -104,7 +104,9 @@ INLINE PairInts pair_products(Shorts a, Shorts b) {
     for (int i = 0; i < LANES / 2; i++) sums[i] = a[2 * i] * b[2 * i] + a[2 * i + 1] * b[2 * i + 1];
     return sums;
 }
-INLINE PairInts pair_totals(PairInts a, PairInts b) { return (PairInts){a[0] + a[1], a[2] + a[3], b[0] + b[1], b[2] + b[3]}; }
+INLINE PairInts pair_totals(PairInts a, PairInts b) {
+    return (PairInts){a[0] + a[1], a[2] + a[3], b[0] + b[1], b[2] + b[3]};
+}
 #endif
 
 INLINE Shorts limited(Shorts a, int16_t low, int16_t high) { return least(most(a, all(low)), all(high)); }
