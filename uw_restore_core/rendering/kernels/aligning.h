@@ -47,7 +47,7 @@ INLINE void compare_block(float *out, size_t step, const Cleaning *job, int left
 }
 
 /* Guesses mostly agree, so one that was made before for this frame is copied. */
-static void compare(Cleaning *job, int top) {
+static void compare(Cleaning *restrict job, int top) {
     const size_t columns = job->width / SIDE, blocks = columns * (job->height / SIDE);
     for (size_t column = 0, block = top / SIDE * columns; column < columns; column++, block++) {
         const int32_t *rights = job->offsets + block, *downs = rights + blocks;
@@ -127,7 +127,7 @@ INLINE void move_blocks(const Cleaning *job, int plane, int row, int side, int t
     }
 }
 
-static void align(Cleaning *job, int top) {
+static void align(Cleaning *restrict job, int top) {
     move_blocks(job, 0, top / SIDE, SIDE, LUMA_TAPS);
     for (int plane = 1; plane < 3; plane++) move_blocks(job, plane, top / SIDE, SIDE / 2, CHROMA_TAPS);
 }

@@ -4,7 +4,7 @@
 #include "kernels.h"
 #include "team.h"
 
-enum { BAND_CELLS = 2048, MOST_CHANNELS = 256, PART = 48 /* Cells: a multiple of every AT_ONCE. */ };
+enum { BAND_CELLS = 256, MOST_CHANNELS = 256, PART = 48 /* Cells: a multiple of every AT_ONCE. */ };
 
 /* A side of 0 enlarges `in` by two and adds it to `out`. */
 typedef struct {

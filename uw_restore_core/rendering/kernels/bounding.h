@@ -15,7 +15,7 @@ INLINE float *removal_at(const Cleaning *job, int map, int row) {
 }
 
 /* The frame at half size, dilated. Each row has its ends repeated. */
-static void find_peaks(Cleaning *job, int top) {
+static void find_peaks(Cleaning *restrict job, int top) {
     const int width = job->width, half = width / 2;
     for (int left = 0; job->desnow > 0 && left < half; left += SPAN) {
         const int count = clamp(half - left, 0, SPAN);
@@ -173,7 +173,7 @@ INLINE void find_ridges(Cleaning *job, int top, int left, int count) {
     }
 }
 
-static void weigh_removal(Cleaning *job, int top) {
+static void weigh_removal(Cleaning *restrict job, int top) {
     for (int left = 0; left < job->width; left += SPAN) {
         weigh_span(job, top, left, clamp(job->width - left, 0, SPAN));
         if (job->desnow > 0) find_ridges(job, top, left, clamp(job->width - left, 0, SPAN));
@@ -333,7 +333,7 @@ INLINE void bound_span(Cleaning *job, int top, int left, int cells) {
     }
 }
 
-static void bound(Cleaning *job, int top) {
+static void bound(Cleaning *restrict job, int top) {
     for (int left = 0, columns = job->width / 4; left < columns; left += SPAN_CELLS)
         bound_span(job, top, left, clamp(columns - left, 0, SPAN_CELLS));
 }

@@ -75,10 +75,12 @@ typedef struct { _Alignas(64) int16_t samples[12 * PITCH]; } Window;
 INLINE const int16_t *open_window(Window *window, const Cleaning *job, const int16_t *planes, int plane, Chunk chunk,
                                   int reach) {
     const int side = plane ? 2 : 4, count = side * chunk.cells, left = side * chunk.left;
-    const int at_left = left == 0, at_right = left + count == plane_width(job, plane);
+    const int width = plane_width(job, plane), last_row = plane_height(job, plane) - 1;
+    const int at_left = left == 0, at_right = left + count == width;
+    const int16_t *column = planes + row_start(job, plane, 0) + left;
     int16_t *out = window->samples + LANES;
     for (int y = side * chunk.row - reach; y < side * (chunk.row + 1) + reach; y++, out += PITCH) {
-        const int16_t *in = planes + row_start(job, plane, clamp(y, 0, plane_height(job, plane) - 1)) + left;
+        const int16_t *in = column + (size_t)clamp(y, 0, last_row) * width;
         if (y >= side * chunk.row + reach || chunk.row % 4 == 0) fetch_ahead(in, side * CHUNK);
         AT(out - LANES) = (at_left ? all(in[0]) : AT(in - LANES)) >> 1;
         UNROLLED for (int x = 0; x < side * CHUNK; x += LANES) AT(out + x) = AT(in + x) >> 1;

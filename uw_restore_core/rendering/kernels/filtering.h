@@ -91,7 +91,7 @@ INLINE void mix_chroma(Cleaning *job, Chunk part, Shorts keep, const int16_t *pa
     }
 }
 
-static void mix(Cleaning *job, Chunk chunk) {
+static void mix(Cleaning *restrict job, Chunk chunk) {
     const int16_t *pasts = job->has_history ? job->past : job->now;
     const int channels = job->body_out.channels;
     _Alignas(64) int16_t outputs[CHUNK * OUTPUTS];
@@ -184,6 +184,6 @@ INLINE void smooth_chunk(Cleaning *job, Chunk chunk, int stage) {
     }
 }
 
-static void smooth_near(Cleaning *job, Chunk chunk) { smooth_chunk(job, chunk, 0); }
-static void smooth_middle(Cleaning *job, Chunk chunk) { smooth_chunk(job, chunk, 1); }
-static void smooth_far(Cleaning *job, Chunk chunk) { smooth_chunk(job, chunk, 2); }
+static void smooth_near(Cleaning *restrict job, Chunk chunk) { smooth_chunk(job, chunk, 0); }
+static void smooth_middle(Cleaning *restrict job, Chunk chunk) { smooth_chunk(job, chunk, 1); }
+static void smooth_far(Cleaning *restrict job, Chunk chunk) { smooth_chunk(job, chunk, 2); }

@@ -81,7 +81,7 @@ INLINE void take_logarithms(int16_t *sizes, int count) {
 }
 
 /* A row for each measure, except that the eight of a cell's quarters lie in pairs, as the stem reads them. */
-APART void measure(int16_t (*out)[CHUNK], const Cleaning *job, Chunk chunk) {
+APART void measure(int16_t (*out)[CHUNK], const Cleaning *restrict job, Chunk chunk) {
     const int16_t *pasts = job->has_history ? job->past : job->now;
     _Alignas(64) int16_t bases[3][CHUNK], doubled[2 * LANES];
     int16_t(*sizes)[CHUNK] = out + SIGNED;
@@ -119,7 +119,7 @@ APART void measure(int16_t (*out)[CHUNK], const Cleaning *job, Chunk chunk) {
     take_logarithms((int16_t *)sizes, SIZES * CHUNK);
 }
 
-static void stem(Cleaning *job, Chunk chunk) {
+static void stem(Cleaning *restrict job, Chunk chunk) {
     _Alignas(64) int16_t measures[MEASURES][CHUNK];
     measure(measures, job, chunk);
     for (int i = 8; i < MEASURES; i += 2) {

@@ -7,7 +7,7 @@ INLINE int mirrored(int at, int length) {
     return at < length ? at : 2 * length - 1 - at;
 }
 
-APART void split_rgb(Cleaning *job, int y) {
+APART void split_rgb(Cleaning *restrict job, int y) {
     const Frame *frame = job->frame;
     const int width = job->width, own_width = frame->width;
     const uint8_t *rows[2];
@@ -39,7 +39,7 @@ APART void split_rgb(Cleaning *job, int y) {
     }
 }
 
-APART void split_planes(Cleaning *job, int y) {
+APART void split_planes(Cleaning *restrict job, int y) {
     const Frame *frame = job->frame;
     VECTORISED for (int i = 0; i < 4; i++) {
         const int plane = i < 2 ? 0 : i - 1, row = plane ? y / 2 : y + i, width = frame->width >> !!plane;
@@ -95,7 +95,7 @@ INLINE void shadow(float *out, const int16_t *luma, int width, int blocks) {
     }
 }
 
-static void split(Cleaning *job, int top) {
+static void split(Cleaning *restrict job, int top) {
     for (int y = top; job->frame && y < top + BAND_PIXELS; y += 2) {
         if (job->frame->rgb) split_rgb(job, y);
         else split_planes(job, y);
