@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from uw_restore_tools.photos import jpeg_segments
+from uw_restore_tools.photos import jpeg_segments, previews
 
 from .make_photos import SCENE, Tag, save
 
@@ -41,6 +41,14 @@ def test_the_exif_thumbnail_shows_the_result_or_is_left_out(cli, tmp_path, order
         if pointers:
             shown = Image.open(io.BytesIO(block[pointers[513] :][: pointers[514]]))
             assert np.abs(np.asarray(shown, float) - np.asarray(result.resize(shown.size))).mean() < 8
+
+
+@pytest.mark.parametrize(("grain", "is_kept"), [(1, True), (12, False)])
+def test_a_thumbnail_that_fits_only_as_a_poor_copy_is_left_out(grain, is_kept):
+    rgb = (128 + np.random.default_rng(0).normal(0, grain, (120, 160, 1)).repeat(3, 2)).astype(np.uint8)
+    Image.fromarray(rgb).save(old := io.BytesIO(), "JPEG", quality=45)
+    (exif := Image.Exif()).load(previews.exif_with_thumbnail(exif_with(old.getvalue(), "<"), rgb))
+    assert bool(exif.get_ifd(ExifTags.IFD.IFD1)) == is_kept
 
 
 def test_those_of_photoshop_xmp_and_makers_are_left_out(cli, tmp_path):

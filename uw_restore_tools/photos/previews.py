@@ -5,6 +5,7 @@ import re
 import struct
 from contextlib import suppress
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from uw_restore_core.frames import Array
@@ -12,13 +13,14 @@ from uw_restore_core.media.sample_depth import to_8_bits
 from uw_restore_tools.photos import jpeg_segments, tiff
 
 _Tag = ExifTags.Base
-_SIDE, _QUALITIES = 160, (80, 60, 40)
+_SIDE, _QUALITIES = 160, (90, 80, 60, 40)
+_MOST_LEVELS_OFF = 5  # A result has more detail than the raw picture, so the old room may hold only a blotchy copy.
 _JPEG_START = re.compile(b"\xff\xd8\xff")
 _PHOTOSHOP_THUMBNAILS = (0x0409, 0x040C)
 
 
 def exif_with_thumbnail(exif: bytes, rgb: Array) -> bytes:
-    """A new thumbnail takes the old one's place if it fits, and a maker's previews are blanked.
+    """A new thumbnail takes the old one's place if it fits well, and a maker's previews are blanked.
 
     Nothing moves, since a maker's note points to its parts by their positions.
     """
@@ -68,11 +70,13 @@ def _renew_thumbnail(stored: bytearray, rgb: Array) -> None:
     small.thumbnail((_SIDE, _SIDE))
     for quality in _QUALITIES:
         small.save(encoded := io.BytesIO(), "JPEG", quality=quality, optimize=True)
-        if (size := encoded.tell()) <= room:
+        if (size := encoded.tell()) > room:
+            continue
+        if np.abs(np.asarray(Image.open(encoded), float) - np.asarray(small)).mean() <= _MOST_LEVELS_OFF:
             stored[at : at + size] = encoded.getvalue()
             struct.pack_into(f"{order}I", stored, fields[_Tag.JpegIFByteCount], size)
             struct.pack_into(f"{order}I", stored, link, second)
-            return
+        return
 
 
 def _is_jpeg(data: bytes) -> bool:
