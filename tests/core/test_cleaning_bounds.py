@@ -53,7 +53,8 @@ def thick_snow(step):
     return (flakes + cv2.GaussianBlur(random.normal(4, 14, X.shape), (0, 0), 1).clip(0))[..., None]
 
 
-@pytest.mark.parametrize("seed", range(30))
+# The last four are faint enough that noise, if it passed for flakes, would let the past fill their gaps.
+@pytest.mark.parametrize("seed", [*range(30), 111, 343, 357, 369])
 def test_what_stands_out_of_the_noise_stays_and_what_is_missing_stays_missing(restorer, seed):
     scene = draw(seed)
     for frames, desnow in ((scene.frames, 0), (scene.frames, 1), (scene.frames[-1:], 1)):

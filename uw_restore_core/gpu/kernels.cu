@@ -403,7 +403,7 @@ KERNEL(weigh_removal) {
         plane_of(job, job.spare, 0).at(4 * column + i % 4, 4 * row + i / 4) = soft;
         sums[MEAN] += soft / 16, sums[COARSE] += soft * soft / 16, sums[FINE] += own * own / 16;
     }
-    const float faintest = 0.5f * job.noise[row / 4 * (columns / 4) + column / 4];
+    const float faintest = job.noise[row / 4 * (columns / 4) + column / 4];
     for (int i = 0; i < 4; i++) {
         const int x = 2 * column + i % 2, y = 2 * row + i / 2;
         for (int c = 1; c < 3; c++) {
@@ -493,7 +493,7 @@ KERNEL(bound) {
     const float blob = removal[MEAN] - allowed[OFFSET], per_noise = 1 / (soft_noise * allowed[NOISE]);
     float as_snow = sqrtf(between(snow / fmaxf(fmaxf(soft_noise * fine, coarse), 1e-6f), 1e-6f, 1));
     if (job.desnow > 0) as_snow *= falling(along_lines({job.peaks, 2 * columns, 2 * rows}, column, row), 0.98f, 1.18f);
-    const float share = fmaxf(falling((coarse + 3 * blob * blob) * per_noise, 1.2f, 1.8f), as_snow);
+    const float share = fmaxf(falling((coarse + 3 * blob * blob) * per_noise, 1.15f, 1.7f), as_snow);
     const float grain_share =
         fmaxf(fminf(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine / allowed[NOISE], 1.5f, 2.2f)), as_snow);
     const float colour_share = falling(removal[TINT] / (allowed[COLOUR_NOISE] + snow / 16), 1.5f, 2.5f);

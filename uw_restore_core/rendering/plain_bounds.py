@@ -42,10 +42,10 @@ _LINES += [*map(_turned, _LINES)]
 _SOFT_NOISE = 0.375**2
 # Of the removed part's energy to the noise's: where it starts to go back, and where all of it has. The soft part goes
 # back first, since it holds most of a line and little of the noise. A blob shows most in its level.
-_SOFT, _GRAIN, _FINE, _COLOUR = (1.2, 1.8), (1.4, 2.8), (1.5, 2.2), (1.5, 2.5)
+_SOFT, _GRAIN, _FINE, _COLOUR = (1.15, 1.7), (1.4, 2.8), (1.5, 2.2), (1.5, 2.5)
 _BLOB = 3
 # In deviations of the noise: how far a flake must stand out, the thickest veil, and the most bias that is undone.
-_FAINTEST_FLAKE, _THICKEST_VEIL, _BIAS = 0.5, 3, 0.25
+_FAINTEST_FLAKE, _THICKEST_VEIL, _BIAS = 1, 3, 0.25
 _VEIL_PER_FLAKE = 10
 # Where the flakes' energy passes this share of the noise's, the fainter ones between them are too many to tell apart.
 _CLOUD, _MOTTLE_PER_FLAKE, _MOST_MOTTLE = 0.05, 12, 2

@@ -84,7 +84,7 @@ INLINE void weigh_span(Cleaning *job, int top, int left, int count) {
     _Alignas(64) int16_t across[3][SPAN], faintest[SPAN / 2];
     _Alignas(64) float fines[2][SPAN / 2] = {{0}}, columns[2][SPAN / 4] = {{0}};
     for (int i = 0; i < count / BAND_PIXELS; i++) {
-        const int16_t height = to_fixed(lesser(0.5f * job->noise[block + i], 200) * LEVEL);
+        const int16_t height = to_fixed(lesser(job->noise[block + i], 200) * LEVEL);
         for (int x = 0; x < BAND_PIXELS / 2; x++) faintest[BAND_PIXELS / 2 * i + x] = height;
     }
     soften_row(across[0], fines[1], job, top - 1, left, count);
@@ -295,7 +295,7 @@ INLINE void bound_span(Cleaning *job, int top, int left, int cells) {
             const float coarse = removal[COARSE][x] - even, fine = removal[FINE][x] - even;
             const float snow = 1.5f * removal[FLAKES][x] + allowed[MOTTLE];
             const float per_noise = 1 / (soft_noise * allowed[NOISE]);
-            const float soft = falling((coarse + 3 * blob * blob) * per_noise, 1.2f, 1.8f);
+            const float soft = falling((coarse + 3 * blob * blob) * per_noise, 1.15f, 1.7f);
             const float grain =
                 lesser(falling(coarse * per_noise, 1.4f, 2.8f), falling(fine * per_noise * soft_noise, 1.5f, 2.2f));
             const float energy = greater(greater(soft_noise * fine, coarse), 1e-6f);
