@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.operating_system import core_share
 
 MAX_PIXELS = 100_000_000
 
@@ -33,11 +32,6 @@ def check_frame(rgb: Array) -> Array:
     return np.ascontiguousarray(rgb)
 
 
-def usable_cores() -> int:
-    """How many cores one frame may take. Past four, memory is the limit, and the robot has other work."""
-    return min(core_share(), 4)
-
-
 def shrink(rgb: Array, size: int) -> Array:
     """The network's view of a frame: ``size`` x ``size`` x 3, float32 in 0..1.
 
@@ -49,9 +43,3 @@ def shrink(rgb: Array, size: int) -> Array:
     taps = cv2.resize(rgb, (2 * size, 2 * size), interpolation=cv2.INTER_LINEAR)
     thumbnail = cv2.resize(taps, (size, size), interpolation=cv2.INTER_AREA)
     return np.multiply(thumbnail, np.float32(1 / np.iinfo(rgb.dtype).max), dtype=np.float32)
-
-
-def split_view(original: Array, restored: Array) -> Array:
-    """A new frame: the original's left half beside the restored right half."""
-    half = original.shape[1] // 2
-    return np.concatenate([original[:, :half], restored[:, half:]], axis=1)

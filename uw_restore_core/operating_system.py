@@ -23,6 +23,11 @@ def core_share() -> int:
     return min(cv2.getNumberOfCPUs(), _core_limit)
 
 
+def usable_cores() -> int:
+    """How many cores one frame may take. Past four, memory is the limit, and the robot has other work."""
+    return min(core_share(), 4)
+
+
 def codec_threads() -> int:
     """0 leaves it to the codec, which takes a few more than there are cores."""
     return core_share() if core_share() < cv2.getNumberOfCPUs() else 0

@@ -19,7 +19,6 @@ from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.reef import render_scene
 from uw_restore_tools.relay.inputs.file import FileInput
 from uw_restore_tools.relay.packet import Packet
-from uw_restore_tools.relay.pictures import as_rgb
 from uw_restore_tools.relay.rtp.datagrams import Packetiser
 from uw_restore_tools.relay.rtp.receiver import Receiver
 from uw_restore_tools.relay.source import CameraSource
@@ -41,7 +40,7 @@ class Port:
     def show(self, content):
         self.health.received()
         for frame in self.source.decode(Arrival(content, 0), False):
-            self.shown.append(as_rgb(self.source.pixels(frame)))
+            self.shown.append(self.source.pixels(frame)[:, :])
             self.aspect = frame.header
 
     def film(self, frames, rtp=None):

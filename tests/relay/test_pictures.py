@@ -11,9 +11,10 @@ from uw_restore_core.media.pictures import from_decoder
 from uw_restore_core.media.quirks import Colours
 from uw_restore_core.media.video_codec import H264, RgbConverter, VideoDecoder
 from uw_restore_core.planes import Planes
+from uw_restore_core.split_view import split_view
 from uw_restore_tools.relay.output import Pair
 from uw_restore_tools.relay.panel.preview import preview_jpeg
-from uw_restore_tools.relay.pictures import as_rgb, side_by_side, with_square_pixels
+from uw_restore_tools.relay.pictures import with_square_pixels
 
 PATCHES = np.uint8([[(200, 40, 40), (30, 190, 60), (40, 60, 210), (25, 25, 25), (225, 225, 225)]])
 TAGS = {"bt601": 6, "bt709": 1, "bt2020": 9}
@@ -56,7 +57,7 @@ def test_every_matrix_and_range_by_its_tags_or_the_override(tagged):
                 chart(matrix, range, tagged), RgbConverter(Colours() if tagged else Colours(matrix, range))
             )
             restored = stream(raw)
-            assert isinstance(restored, Planes) and error(as_rgb(raw)) <= 2
+            assert isinstance(restored, Planes) and error(raw[:, :]) <= 2
             assert error(as_viewed(encoder, restored), swapped) <= 4
             panel = cv2.imdecode(np.frombuffer(preview_jpeg(Pair(raw, restored, 1, 0, True), 1), np.uint8), 1)
             assert error(panel[..., ::-1]) <= 5
@@ -72,8 +73,8 @@ def test_untagged_video_is_taken_as_players_take_it(matrix, size):
 @pytest.mark.parametrize("layout", ["yuv420p", "yuv422p"])
 def test_split_and_stretched_frames_of_either_kind(layout, split):
     raw = from_decoder(chart("bt601", "limited").reformat(format=layout), RgbConverter())
-    shown = as_viewed(LiveEncoder(8 * 10**6, hardware=False), with_square_pixels(side_by_side(raw, raw), 2.0))
-    assert shown.shape == (48, 340, 3) and error(shown, as_rgb(raw)[:1, 17::34]) <= 4
+    shown = as_viewed(LiveEncoder(8 * 10**6, hardware=False), with_square_pixels(split_view(raw, raw), 2.0))
+    assert shown.shape == (48, 340, 3) and error(shown, raw[:, :][:1, 17::34]) <= 4
     assert cv2.imdecode(np.frombuffer(preview_jpeg(Pair(raw, raw, 1, 0, True), split), np.uint8), 1).shape == (
         48,
         170,

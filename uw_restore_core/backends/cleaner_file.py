@@ -15,7 +15,8 @@ import numpy as np
 
 from uw_restore_core.backends.runtime import cpu_session, inspect_graph, session_options
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.frames import Array
+from uw_restore_core.operating_system import usable_cores
 
 FORMAT_VERSION = 1
 SHIPPED_CLEANERS = ("cpu", "gpu")

@@ -11,8 +11,8 @@ import numpy as np
 from uw_restore_core.backends import cleaner_file
 from uw_restore_core.backends.model import INPUT_NAME, OUTPUT_NAMES, Model
 from uw_restore_core.backends.runtime import cpu_session, session_options
-from uw_restore_core.frames import Array, usable_cores
-from uw_restore_core.operating_system import after_fork
+from uw_restore_core.frames import Array
+from uw_restore_core.operating_system import after_fork, usable_cores
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering import fused, plain

@@ -6,8 +6,7 @@ import importlib.util
 import logging
 from ctypes import c_float, c_int, c_void_p
 
-from uw_restore_core.frames import usable_cores
-from uw_restore_core.operating_system import COMPILER_ADVICE
+from uw_restore_core.operating_system import COMPILER_ADVICE, usable_cores
 from uw_restore_core.planes import BT601, Pixels, Planes
 from uw_restore_core.rendering.grade import Grade
 from uw_restore_core.rendering.recycling import empty_like

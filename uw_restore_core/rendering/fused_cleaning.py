@@ -9,7 +9,8 @@ from ctypes import c_float, c_int, c_void_p
 import cv2
 import numpy as np
 
-from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.frames import Array
+from uw_restore_core.operating_system import usable_cores
 from uw_restore_core.planes import Pixels
 from uw_restore_core.rendering import fused
 from uw_restore_core.rendering.cleaning import Outcome, padded_size

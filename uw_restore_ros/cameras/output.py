@@ -10,10 +10,11 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Float64MultiArray, MultiArrayDimension
 
 from uw_restore_core import RestoreError
-from uw_restore_core.frames import Array, split_view
+from uw_restore_core.frames import Array
 from uw_restore_core.live.feed import Result
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.planes import Pixels
+from uw_restore_core.split_view import split_view
 from uw_restore_ros import sharing
 from uw_restore_ros.cameras import topics
 from uw_restore_ros.cameras.input import CameraInput, remapped
@@ -85,7 +86,7 @@ class CameraOutput:
             if self._mono in wanted:
                 self._mono.publish(image_message(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), header))
             if self._compare in wanted:
-                self._compare.publish(image_message(split_view(as_rgb(original), rgb), header))
+                self._compare.publish(image_message(split_view(as_rgb(original), rgb)[:, :], header))
         self.video.publish(result.pixels, header, frame.received_at, settings.bitrate)
 
     def _named(self, name: str, derived: str) -> str:

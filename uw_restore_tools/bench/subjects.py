@@ -15,8 +15,9 @@ from PIL import Image
 from uw_restore_core.backends import find_tensorrt
 from uw_restore_core.backends.runtime import cpu_session, session_options
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import Array, usable_cores
+from uw_restore_core.frames import Array
 from uw_restore_core.look import SETTINGS
+from uw_restore_core.operating_system import usable_cores
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.mask import Mask
 from uw_restore_core.planes import Pixels, Planes

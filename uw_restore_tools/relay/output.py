@@ -12,8 +12,9 @@ from uw_restore_core.live.health import Health, Meter
 from uw_restore_core.live.source import Arrival
 from uw_restore_core.media.packets import H264
 from uw_restore_core.planes import Pixels
+from uw_restore_core.split_view import split_view
 from uw_restore_tools.relay.packet import Packet
-from uw_restore_tools.relay.pictures import side_by_side, with_square_pixels
+from uw_restore_tools.relay.pictures import with_square_pixels
 from uw_restore_tools.relay.sender import Sender
 
 
@@ -49,7 +50,7 @@ class Output:
 
     def run(self) -> None:
         for (pair, stamp, counter), _ in self.unsent:
-            shown = side_by_side(pair.raw, pair.restored) if self._compare else pair.restored
+            shown = split_view(pair.raw, pair.restored) if self._compare else pair.restored
             try:
                 packets = self.encoder.encode(with_square_pixels(shown, pair.pixel_aspect), stamp / 1e9)
             except RestoreError as error:  # The camera may yet change to a size that can be encoded.

@@ -1,20 +1,8 @@
 """What the relay does to a frame for show, with a decoder's 4:2:0 planes kept as they are."""
 
 import cv2
-import numpy as np
 
-from uw_restore_core.frames import Array, split_view
 from uw_restore_core.planes import Pixels, Planes
-
-
-def as_rgb(frame: Pixels) -> Array:
-    return np.ascontiguousarray(frame[:, :])
-
-
-def side_by_side(raw: Pixels, restored: Pixels) -> Pixels:
-    if isinstance(raw, Planes) and isinstance(restored, Planes):
-        return raw.like(*map(split_view, raw.planes, restored.planes))
-    return split_view(as_rgb(raw), as_rgb(restored))
 
 
 def resized(frame: Pixels, width: int, height: int, interpolation: int = cv2.INTER_LINEAR) -> Pixels:

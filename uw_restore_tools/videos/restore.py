@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uw_restore_core.frames import split_view
 from uw_restore_core.lock import Lock
 from uw_restore_core.media.quirks import Colours
-from uw_restore_core.planes import Pixels, Planes
+from uw_restore_core.planes import Pixels
 from uw_restore_core.restorer import Restorer
 from uw_restore_core.shrinking import shrunk
+from uw_restore_core.split_view import split_view
 from uw_restore_tools.batches.job import Job, Log
 from uw_restore_tools.batches.origin import Origin
 from uw_restore_tools.batches.overlap import read_ahead, write_behind
@@ -49,7 +49,7 @@ class VideoTask:
                         if log.wants_picture:
                             log.show(np.rot90(item.rgb, turns), np.rot90(restored[:, :], turns))
                         if self.compare:
-                            restored = _split_as_shown(shrunk(item.pixels, max_height), restored, turns)
+                            restored = split_view(shrunk(item.pixels, max_height), restored, turns)
                         item = replace(item, pixels=restored)
                         log.advance(source.fraction_read)
                     write(item)
@@ -59,15 +59,6 @@ class VideoTask:
             log.note(f"{note}.")
         if source.damage:
             log.note(f"salvaged {writer.pictures} frames; {'; '.join(source.damage)}.")
-
-
-def _split_as_shown(raw: Pixels, restored: Pixels, turns: int) -> Pixels:
-    """The original is on the left once a player has turned the frame."""
-    if isinstance(raw, Planes) and isinstance(restored, Planes):
-        pairs = zip(raw.planes, restored.planes, strict=True)
-        return raw.like(*(_split_as_shown(*pair, turns)[:] for pair in pairs))
-    shown = split_view(np.rot90(raw[:], turns), np.rot90(restored[:], turns))
-    return np.ascontiguousarray(np.rot90(shown, -turns))
 
 
 def _note_limits(source: VideoReader, log: Log) -> None:

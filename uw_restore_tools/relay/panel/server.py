@@ -15,8 +15,8 @@ from typing import Any
 from aiohttp import web
 
 from uw_restore_core.errors import RestoreError
-from uw_restore_core.frames import usable_cores
 from uw_restore_core.lock import Lock
+from uw_restore_core.operating_system import usable_cores
 from uw_restore_tools.relay.output import Pair
 from uw_restore_tools.relay.panel.access import Access
 from uw_restore_tools.relay.panel.preview import preview_jpeg

@@ -14,7 +14,7 @@ from uw_restore_core.atomic import NOTHING, atomic_path
 from uw_restore_core.errors import RestoreError
 from uw_restore_tools.relay.output import Pair
 from uw_restore_tools.relay.packet import Packet
-from uw_restore_tools.relay.pictures import as_rgb, with_square_pixels
+from uw_restore_tools.relay.pictures import with_square_pixels
 from uw_restore_tools.relay.recording.recorder import Recorder
 
 RAW, RESTORED = "raw", "restored"
@@ -96,7 +96,7 @@ class Evidence:
             paths = self._new_paths(".png")
             for kind, frame in frames.items():
                 path = paths[kind]
-                bgr = cv2.cvtColor(as_rgb(with_square_pixels(frame, pair.pixel_aspect)), cv2.COLOR_RGB2BGR)
+                bgr = cv2.cvtColor(with_square_pixels(frame, pair.pixel_aspect)[:, :], cv2.COLOR_RGB2BGR)
                 try:
                     with atomic_path(path, only_over=NOTHING) as temporary:
                         temporary.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())
