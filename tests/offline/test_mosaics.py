@@ -154,3 +154,22 @@ def test_a_world_file_that_waits_under_the_results_name_is_replaced_only_when_as
     assert (tmp_path / "out.tfw").read_bytes() == b"the user's own" and not (tmp_path / "out.tif").exists()
     cli("enhance", source, tmp_path / "out.tif", "--overwrite")
     assert (tmp_path / "out.tfw").read_bytes() == world
+
+
+@pytest.mark.parametrize("name", ["out.jgw", "out.wld", "out.prj", "out.jpg.aux.xml", "out.jpg.msk", "out.jpg.ovr"])
+def test_a_sidecar_that_the_source_does_not_have_is_named_and_kept(cli, tmp_path, name):
+    source, output = tmp_path / "site.png", tmp_path / "out.jpg"
+    Image.fromarray(SCENE).save(source)
+    assert "GIS" not in cli("enhance", source, output)
+    (tmp_path / name).write_bytes(b"from an earlier run")
+    assert f"a GIS will apply {name}" in cli("enhance", source, output, "--overwrite")
+    assert (tmp_path / name).read_bytes() == b"from an earlier run"
+
+
+def test_sidecars_that_came_with_the_result_or_are_another_pictures_are_not_named(cli, tmp_path):
+    source = write_mosaic(tmp_path / "site.tif", "aux", 0)
+    (tmp_path / "site.tfw").write_bytes(b"1\n0\n0\n-1\n5\n7\n")
+    Image.fromarray(SCENE).save(tmp_path / "out.png")
+    (tmp_path / "out.prj").write_bytes(b"that of out.png")
+    assert "GIS" not in cli("enhance", source, tmp_path / "out.jpg")
+    assert all((tmp_path / name).exists() for name in ("out.jgw", "out.jpg.aux.xml", "out.jpg.msk"))

@@ -22,7 +22,7 @@ from uw_restore_tools.locks.turning import lock_for
 from uw_restore_tools.photos.photo import Photo
 from uw_restore_tools.photos.reader import read_photo
 from uw_restore_tools.photos.resizing import with_pixels
-from uw_restore_tools.photos.writer import write_photo
+from uw_restore_tools.photos.writer import stray_sidecars, write_photo
 
 _DEPTH_SAMPLES = 24
 
@@ -75,6 +75,8 @@ class PhotoTask:
             log.note(f"{job.target.suffix} does not hold its {' or '.join(lost)}; keep the original.")
         if restored.left_out:
             log.note(f"the result lacks its {' and its '.join(restored.left_out)}; keep the original.")
+        for stray in stray_sidecars(restored, job.target):
+            log.note(f"a GIS will apply {stray.name} to the result, though it is not the source's; delete it if stale.")
 
     def _depth(self, job: Job, samples: Array) -> int:
         """One for the 16-bit photos of a folder and size, so that a dark one is not taken for a shallower one."""

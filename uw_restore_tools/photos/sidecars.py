@@ -1,6 +1,7 @@
 """The files beside a mosaic that place it on the map, and that its result needs too."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,13 @@ def write_sidecars(sidecars: Sidecars, photo: Path, may_replace: bool) -> None:
             raise RestoreError(f"{path} exists already. Move it away, or pass --overwrite to replace it.")
         with atomic_path(path) as temporary:
             temporary.write_bytes(contents)
+
+
+def strays(photo: Path, written: Collection[str]) -> list[Path]:
+    """Those that a GIS would apply to a result, though they did not come with it. They may be the user's own work."""
+    paths = [path for kind, listed in _names(photo).items() if kind not in written for path in listed]
+    paths.append(photo.with_name(f"{photo.name}.ovr"))
+    return [path for path in paths if path.is_file() and not _is_shared(path, photo)]
 
 
 def without_statistics(xml: str) -> str:

@@ -59,6 +59,11 @@ def write_photo(photo: Photo, path: Path, origin: str = "", only_over: Snapshot 
     return lost
 
 
+def stray_sidecars(photo: Photo, path: Path) -> list[Path]:
+    has_mask_file = photo.outside is not None and PHOTO_FORMATS[path.suffix.lower()] in _OPAQUE
+    return sidecars.strays(path, [*photo.sidecars, *[sidecars.MASK] * has_mask_file])
+
+
 def _in_space_to_store(photo: Photo, kind: str) -> Photo:
     """Its own, if the format can name it and it has room for the restored colours. Else sRGB."""
     if photo.in_own_space is None:
