@@ -66,6 +66,8 @@ class Unattended:
             self._say("cannot start, and is not respawned.")
             return []
         self._say("has ended, and is respawned.")
+        if self._watchdog.forget_before_last_try():
+            self._say("does not start as it was, so it gets the launch's own settings and lock.")
         # The very same command, since the namespaces and remappings of an including launch file are out of scope now.
         command = {"cmd": event.cmd, "cwd": event.cwd, "env": event.env, "prefix": ""}
         self.process = ExecuteProcess(**command, name="enhance_node", output="screen", on_exit=self._on_exit)
@@ -76,13 +78,12 @@ class Unattended:
 
 
 def enhance_nodes(context: LaunchContext) -> list[Node]:
-    try:
-        planned = plan_nodes(context.launch_configurations, CONFIG)
-    except RestoreError as error:
-        raise ValueError(str(error)) from None
     # Asked of ROS, since without RMW_IMPLEMENTATION it takes whichever middleware is installed.
     profile = profile_environment(CONFIG, {**os.environ, "RMW_IMPLEMENTATION": get_rmw_implementation_identifier()})
-    nodes = [Unattended(each, profile) for each in planned]
+    try:
+        nodes = [Unattended(each, profile) for each in plan_nodes(context.launch_configurations, CONFIG)]
+    except RestoreError as error:
+        raise ValueError(str(error)) from None
     for node in nodes:
         node.watch(context)
     return [node.process for node in nodes]

@@ -7,13 +7,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from uw_restore_core import RestoreError
 from uw_restore_core.media.pixels import decode_image
 from uw_restore_ros.unattended.heartbeat import FOLDER_VARIABLE, Heartbeat
+from uw_restore_ros.unattended.memory import Memory
 from uw_restore_ros.unattended.watchdog import CHECK_SECONDS, Watchdog
 
 UNIT = Path(__file__).parents[2] / "config/uw-restore.service"
@@ -78,6 +81,23 @@ def test_one_that_cannot_start_is_given_up(watchdog, has_run, status, respawns):
     assert [watchdog.respawn_delay(status) is None for _ in range(respawns + 1)] == [False] * respawns + [True]
 
 
+def test_only_the_last_try_goes_without_the_settings_that_may_be_stopping_it(watchdog):
+    folder, tries = Path(watchdog.environment[FOLDER_VARIABLE]), []
+    Memory(folder).keep({"denoise": 1.0}, [None])
+    watchdog.heart.beat(False, stuck=False)
+    while watchdog.respawn_delay(1):
+        tries.append((watchdog.forget_before_last_try(), Memory(folder).values))
+    assert tries == [(False, {"denoise": 1.0})] * 4 + [(True, {})]
+
+
+def test_a_temporary_folder_too_deep_for_a_socket_is_named(tmp_path, monkeypatch):
+    (deep := tmp_path / ("d" * 120)).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(deep))
+    with pytest.raises(RestoreError, match=r"ddd.*too long.*TMPDIR"):
+        Watchdog()
+    assert not any(deep.iterdir())
+
+
 def test_one_that_is_killed_as_it_loads_is_never_given_up(watchdog):
     assert all(watchdog.respawn_delay(-signal.SIGKILL) for _ in range(20))
 
@@ -118,8 +138,6 @@ def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench
 
 
 def test_the_next_launch_starts_afresh(watchdog):
-    from uw_restore_ros.unattended.memory import Memory
-
     Memory(Path(watchdog.environment[FOLDER_VARIABLE])).keep({"bypass": True}, [None])
     later = Watchdog()
     recalled = [Memory(Path(each.environment[FOLDER_VARIABLE])).values for each in (watchdog, later)]

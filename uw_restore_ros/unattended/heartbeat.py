@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-FOLDER_VARIABLE, SOCKET_NAME = "UW_RESTORE_LAUNCH_FOLDER", "heartbeat"
+FOLDER_VARIABLE, SOCKET_NAME, STATE_NAME = "UW_RESTORE_LAUNCH_FOLDER", "heartbeat", "state.json"
 RUNNING, LOADING = b"running", b"loading"
 """Loading may hold Python's lock for minutes, so silence after that word is no hang."""
 

@@ -8,6 +8,7 @@ from typing import Any
 from uw_restore_core import RestoreError
 from uw_restore_core.atomic import atomic_path
 from uw_restore_core.lock import Lock
+from uw_restore_ros.unattended.heartbeat import STATE_NAME
 
 logger = logging.getLogger("uw_restore")
 
@@ -21,7 +22,7 @@ class Memory:
     """
 
     def __init__(self, folder: Path | None) -> None:
-        self._path = folder / "state.json" if folder else None
+        self._path = folder / STATE_NAME if folder else None
         self.values: dict[str, Any] = {}
         self.locks: list[Lock | None] | None = None
         if self._path is None or not self._path.exists():

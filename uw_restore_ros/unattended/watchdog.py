@@ -10,8 +10,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from uw_restore_core.errors import RestoreError
 from uw_restore_ros.unattended.dead_ports import DeadPorts
-from uw_restore_ros.unattended.heartbeat import FOLDER_VARIABLE, LOADING, RUNNING, SOCKET_NAME
+from uw_restore_ros.unattended.heartbeat import FOLDER_VARIABLE, LOADING, RUNNING, SOCKET_NAME, STATE_NAME
 
 CHECK_SECONDS = 0.25
 _STOPPED_CHECKS, _SILENT_CHECKS, _MOST_SILENT_CHECKS = 6, 16, 256
@@ -32,7 +33,12 @@ class Watchdog:
         self._folder = tempfile.TemporaryDirectory(prefix="uw_restore_")
         self.environment = {FOLDER_VARIABLE: self._folder.name}
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._socket.bind(str(Path(self._folder.name, SOCKET_NAME)))
+        try:
+            self._socket.bind(str(Path(self._folder.name, SOCKET_NAME)))
+        except OSError as error:
+            self._socket.close()
+            self._folder.cleanup()
+            raise RestoreError(f"No socket can be made in {self._folder.name} ({error}); set TMPDIR=/tmp.") from None
         self._socket.setblocking(False)
         self._patience, self._failed_starts, self._has_ever_run = _SILENT_CHECKS, 0, False
         self._ports = DeadPorts()
@@ -77,6 +83,14 @@ class Watchdog:
             return None
         self._ports.hold(killed=status < 0)
         return _RETRY_SECONDS if self._failed_starts else _RESPAWN_SECONDS
+
+    def forget_before_last_try(self) -> bool:
+        """Whether the node's settings were dropped, since they may be what stops it, and any picture beats none."""
+        state = Path(self._folder.name, STATE_NAME)
+        if not (self._has_ever_run and self._failed_starts == _MOST_FAILED_STARTS - 1 and state.exists()):
+            return False
+        state.unlink()
+        return True
 
     def close(self) -> None:
         self._ports.release()
