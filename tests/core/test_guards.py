@@ -2,6 +2,7 @@
 
 import functools
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -115,6 +116,36 @@ def test_a_fade_ends_in_black_at_once(black):
 def test_an_unlit_frame_stays_black_under_an_overlay(model, overlay, black, noise):
     restored = restorer(model)(OVERLAYS[overlay](shot(np.full(SHAPE, black), noise)))
     assert max(cv2.mean(restored[100:150])) < max(black) + 5
+
+
+def through_jpeg(frame):
+    return cv2.imdecode(cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 40])[1], cv2.IMREAD_COLOR)
+
+
+def through_h264(frame):
+    encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
+    encoder.height, encoder.width, encoder.pix_fmt, encoder.options = *SHAPE[:2], "yuv420p", {"qp": "26"}
+    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(frame, "rgb24")) + encoder.encode(None)
+    return (decoder.decode(packet) + decoder.decode(None))[0].to_ndarray(format="rgb24")
+
+
+def through_a_demosaic(frame):
+    return cv2.cvtColor(np.ascontiguousarray(frame[..., 0]), cv2.COLOR_BayerBG2RGB)
+
+
+@pytest.mark.parametrize("clotted", [through_jpeg, through_h264])
+@pytest.mark.parametrize("overlay", [np.asarray, text], ids=["plain", "under text"])
+@pytest.mark.parametrize(("black", "noise"), [(4, 2), (6, 4), (10, 3), (16, 6)])
+def test_an_unlit_frame_stays_black_when_a_codec_has_clotted_its_noise(clotted, overlay, black, noise):
+    for index in range(len(NOISE)):
+        frame = clotted(overlay(through_a_demosaic(shot(np.full(SHAPE, black), noise, index))))
+        assert max(cv2.mean(restorer("open")(frame)[100:150])) < black + 5
+
+
+@pytest.mark.parametrize("clotted", [through_jpeg, through_h264])
+def test_a_scene_as_dark_as_that_is_still_lifted(clotted):
+    frame = clotted(through_a_demosaic(shot(render_scene(320, 180)[..., [1, 1, 1]] / 12, 2)))
+    assert frame.mean() < 16 and restorer("open")(frame).mean() > 3 * frame.mean()
 
 
 @pytest.mark.parametrize("overlay", [text, display])
