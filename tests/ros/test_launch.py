@@ -141,6 +141,19 @@ def test_a_node_that_cannot_start_says_so_once_and_the_launch_ends_when_none_is_
     assert process.log.count("is not respawned") == process.log.count("process started") == 2
 
 
+def test_the_last_of_five_tries_has_the_launchs_own_settings(bench, workspace, tmp_path):
+    camera, received, mask = bench.publisher(), bench.listen(), tmp_path / "mask.png"
+    cv2.imwrite(str(mask), np.full(bench.scene.shape[:2], 255, np.uint8))
+    arguments = f"ros_namespace:={bench.namespace}", "image:=camera/image_raw", f"mask:={mask}"
+    process = launch(bench, workspace, "enhance.launch.py", *arguments)
+    bench.restored(camera, received)
+    bench.wait(bench.status)
+    mask.unlink()
+    os.kill(int(re.findall(r"started with pid \[(\d+)", process.log)[-1]), signal.SIGKILL)
+    bench.wait(lambda: "is not respawned" in process.log)
+    assert [process.log.count(each) for each in ("is respawned", "Respawned, with", "own settings")] == [5, 4, 1]
+
+
 def test_a_shipped_file_by_name_with_clarity_and_a_mask_for_each_camera(bench, workspace, tmp_path):
     mask = np.full(bench.scene.shape[:2], 255, np.uint8)
     mask[:, :50] = 0
