@@ -173,3 +173,10 @@ def test_sidecars_that_came_with_the_result_or_are_another_pictures_are_not_name
     (tmp_path / "out.prj").write_bytes(b"that of out.png")
     assert "GIS" not in cli("enhance", source, tmp_path / "out.jpg")
     assert all((tmp_path / name).exists() for name in ("out.jgw", "out.jpg.aux.xml", "out.jpg.msk"))
+
+
+def test_a_name_that_leaves_no_room_for_a_sidecars_is_restored(cli, tmp_path):
+    source, output = (tmp_path / f"{letter * 251}.png" for letter in "ab")
+    Image.fromarray(SCENE).save(source)
+    cli("enhance", source, output)
+    assert read_photo(output).rgb.shape == SCENE.shape

@@ -1,5 +1,6 @@
 """The files beside a mosaic that place it on the map, and that its result needs too."""
 
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -20,7 +21,7 @@ _STATISTICS = re.compile(r'<(Item|MDI) (?:name|key)="STATISTICS_[^<]*</\1>|<Hist
 def read_sidecars(photo: Path) -> Sidecars:
     found = {}
     for kind, paths in _names(photo).items():
-        if path := next(filter(Path.is_file, paths), None):
+        if path := next(filter(os.path.isfile, paths), None):  # Path.is_file raises if the name would be too long.
             if path.stat().st_size > _LARGEST:
                 raise RestoreError(f"{path.name}, beside it, is too large for a {kind}. Move it away.")
             found[kind] = path.read_bytes()
@@ -47,7 +48,7 @@ def strays(photo: Path, written: Collection[str]) -> list[Path]:
     """Those that a GIS would apply to a result, though they did not come with it. They may be the user's own work."""
     paths = [path for kind, listed in _names(photo).items() if kind not in written for path in listed]
     paths.append(photo.with_name(f"{photo.name}.ovr"))
-    return [path for path in paths if path.is_file() and not _is_shared(path, photo)]
+    return [path for path in paths if os.path.isfile(path) and not _is_shared(path, photo)]
 
 
 def without_statistics(xml: str) -> str:
