@@ -124,7 +124,7 @@ def through_jpeg(frame):
 
 def through_h264(frame):
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
-    encoder.height, encoder.width, encoder.pix_fmt, encoder.options = *SHAPE[:2], "yuv420p", {"qp": "26"}
+    encoder.height, encoder.width, encoder.pix_fmt, encoder.options = *frame.shape[:2], "yuv420p", {"qp": "26"}
     (packet,) = encoder.encode(av.VideoFrame.from_ndarray(frame, "rgb24")) + encoder.encode(None)
     return (decoder.decode(packet) + decoder.decode(None))[0].to_ndarray(format="rgb24")
 
@@ -137,8 +137,8 @@ def through_a_demosaic(frame):
 @pytest.mark.parametrize("overlay", [np.asarray, text], ids=["plain", "under text"])
 @pytest.mark.parametrize(("black", "noise"), [(4, 2), (6, 4), (10, 3), (16, 6)])
 def test_an_unlit_frame_stays_black_when_a_codec_has_clotted_its_noise(clotted, overlay, black, noise):
-    for index in range(len(NOISE)):
-        frame = clotted(overlay(through_a_demosaic(shot(np.full(SHAPE, black), noise, index))))
+    for sensor in np.random.default_rng(0).normal(black, noise, (7, 360, 640, 1)):
+        frame = clotted(overlay(through_a_demosaic(sensor.clip(0).round().astype(np.uint8))))
         assert max(cv2.mean(restorer("open")(frame)[100:150])) < black + 5
 
 
