@@ -18,7 +18,7 @@ _COUNTED_LIGHT = (0.0875, 0.35)
 """In a darker frame, banding would count as structure. In a brighter one, faint things would not."""
 _UNLIT = (2.5 * LEVEL, 5 * LEVEL)
 _RELIEF = (0.5 * LEVEL, 0.75 * LEVEL)
-"""The deviation of the broad light. Blocks that a codec has rounded to one level or the next reach the first."""
+"""The deviation of the light, less noise. Blocks that a codec rounds to one level or the next reach the first."""
 _WHITE_TEXT = 0.3
 """How much whiter it is than the water around it, in a thumbnail."""
 _LEAST_CLEAR = 0.2
@@ -64,14 +64,15 @@ def evidence_in(thumbnail: Array) -> Evidence:
     clear = _clear_of_overlays(thumbnail, ceiling)
     light = max(cv2.mean(cells, clear))
     counted = min(max(light, _COUNTED_LIGHT[0]), _COUNTED_LIGHT[1])
-    scene = ramp(_structure(thumbnail, clear) / counted, *_FAINT) * _lit(cells, clear, ceiling)
+    detail = _structure(thumbnail, clear)
+    scene = ramp(detail / counted, *_FAINT) * _lit(cells, clear, ceiling, detail)
     chroma = math.sqrt(beneath_overlays(luminance(tint(cells) ** 2)))
     return Evidence(scene, ramp(chroma / counted, *_FAINT), light)
 
 
-def _lit(cells: Array, clear: Array, ceiling: float) -> float:
-    """From 0 to 1. A codec clots noise into what passes for detail, so what might be black must have relief too."""
-    relief = float((_BOX @ luminance(cells) @ _BOX.T)[clear[_INNER].view(bool)].std())
+def _lit(cells: Array, clear: Array, ceiling: float, detail: float) -> float:
+    """From 0 to 1. A codec clots noise into what passes for faint detail, so what might be black must show more."""
+    relief = math.hypot(detail, (_BOX @ luminance(cells) @ _BOX.T)[clear[_INNER].view(bool)].std())
     return ramp(ceiling, *_UNLIT) * max(ramp(relief, *_RELIEF), ramp(ceiling - BRIGHTEST_BLACK * LEVEL, *_UNLIT))
 
 
