@@ -4,6 +4,7 @@ import pytest
 
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.backends.model import SHIPPED_MODELS, load_model, model_path
+from uw_restore_core.frame import Frame
 from uw_restore_core.media.reef import render_scene
 
 onnx = pytest.importorskip("onnx", reason="these tests write model files with the onnx package")
@@ -47,6 +48,39 @@ def test_maps_of_any_size_reach_the_picture(tmp_path, cells):
     for clarity in (0, 0.01):
         restored = Restorer(path, "onnxruntime", clarity=clarity, borders=False)(raw)
         assert np.abs(restored - wanted)[140:200, 200:].mean() < 1.5
+
+
+def by_every_route(model, frame, **look):
+    """As a still, and through each way of fitting one matrix to the model's picture."""
+    restorer = Restorer(model, "onnxruntime", **look)
+    uniform, locked = restorer.stream(), restorer.stream()
+    uniform.uniform = locked.locked = True
+    return [
+        restorer(frame),
+        *(stream(frame) for stream in (uniform, uniform, locked, locked)),
+        *(each.pixels for each in restorer.group(2)([Frame(frame)] * 2)),
+        restorer.apply_matrix(frame, restorer.fit_matrix([frame])),
+        restorer.apply_lock(frame, restorer.fit_lock([frame, frame[::-1]])),
+    ]
+
+
+@pytest.mark.parametrize("look", [{}, {"clarity": 0.5, "saturation": 1.2}], ids=["plain", "with clarity"])
+@pytest.mark.parametrize("cells", [(1, 1), (16, 16), (24, 24), (64, 64), (16, 100)])
+def test_the_size_of_flat_maps_changes_nothing(tmp_path, cells, look):
+    paths = [
+        write_model(tmp_path / f"{index}.onnx", gain_shape=(1, 3, *each), offset_shape=(1, 3, *each))
+        for index, each in enumerate([cells, (32, 32)])
+    ]
+    frame = render_scene(320, 180) // 3 + 60  # Neither its lights nor its darks need protecting.
+    results, wanted = (np.array(by_every_route(path, frame, **look), float) for path in paths)
+    assert np.abs(results - wanted).mean(axis=(1, 2, 3)).max() < 0.5
+
+
+@pytest.mark.parametrize("name", SHIPPED_MODELS)
+def test_one_matrix_comes_close_to_each_shipped_models_picture(name):
+    frame = render_scene(320, 180) // 2 + 40
+    still, *fitted = np.array(by_every_route(name, frame), float)
+    assert all(np.abs(each - still).mean() < np.abs(frame - still).mean() / 2 for each in fitted)
 
 
 @pytest.mark.parametrize("name", SHIPPED_MODELS)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from uw_restore_core.frames import Array
-from uw_restore_core.picture.cells import GRID, LEVEL, NEIGHBOURHOOD, in_each_channel, luminance, tint, to_cells
+from uw_restore_core.picture.cells import LEVEL, NEIGHBOURHOOD, in_each_channel, luminance, tint, to_cells
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.planes import Pixels
 
@@ -53,7 +53,7 @@ def _deviation(samples: Array) -> float:
 
 def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: float) -> Correction:
     small = to_cells(thumbnail)
-    picture = correction.resampled(GRID).unclipped(small)
+    picture = correction.unclipped(small)
     colour = _blur(picture)
     light = luminance(colour)
 
@@ -82,7 +82,7 @@ def clarify(thumbnail: Array, correction: Correction, clarity: float, noise: flo
     )
     wanted = colour + in_each_channel(wanted_light - light)
     scale = in_each_channel(lift)
-    return paler.followed_by(scale, wanted - scale * _blur(paler.resampled(GRID).unclipped(small)))
+    return paler.followed_by(scale, wanted - scale * _blur(paler.unclipped(small)))
 
 
 def _blur(cells: Array) -> Array:

@@ -122,8 +122,9 @@ class Correction:
         return cv2.resize(thumbnail, self.map_size, interpolation=cv2.INTER_AREA)
 
     def unclipped(self, small: Array) -> Array:
-        """Restore a float picture of the maps' own size, keeping what falls outside 0..1."""
-        return cv2.transform(small, self.matrix) * self.gain + self.offset
+        """Restore a small float picture, keeping what falls outside 0..1."""
+        maps = self.resampled((small.shape[1], small.shape[0]))
+        return cv2.transform(small, self.matrix) * maps.gain + maps.offset
 
     def preview(self, small: Array) -> Array:
         restored = self.unclipped(small)

@@ -6,7 +6,6 @@ import numpy as np
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.black import Black, blackness
 from uw_restore_core.picture.cells import (
-    GRID,
     LEVEL,
     NEIGHBOURHOOD,
     brightest,
@@ -26,7 +25,7 @@ _LEAST_DETAIL, _MOST_DETAIL = 0.7, 2.0
 
 
 def keep_extremes(cells: Array, correction: Correction, levels: Black | None = None) -> Correction:
-    picture, raw_peak = correction.resampled(GRID).unclipped(cells), brightest(cells)
+    picture, raw_peak = correction.unclipped(cells), brightest(cells)
     dimming, black = _dimming(brightest(picture), raw_peak), blackness(raw_peak, levels)
     if black is None:
         if dimming is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from uw_restore_core.frames import Array
 from uw_restore_core.picture.black import Black
-from uw_restore_core.picture.cells import GRID, LEVEL, brightest
+from uw_restore_core.picture.cells import LEVEL, brightest
 from uw_restore_core.picture.continuity import TIME_JUMP, Step
 from uw_restore_core.picture.correction import Correction
 from uw_restore_core.picture.guards import Evidence, evidence_in
@@ -78,7 +78,7 @@ class Steadier:
         if not smoothing:
             self._picture = None
             return correction
-        before, self._picture = self._picture, correction.resampled(GRID).preview(cells)
+        before, self._picture = self._picture, correction.preview(cells)
         if before is None or not step.continues:
             self._passers.start(cells)
             self._stages, self._rest = _AT_REST, None
