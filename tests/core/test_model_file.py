@@ -78,7 +78,7 @@ def test_the_size_of_flat_maps_changes_nothing(tmp_path, cells, look):
 
 @pytest.mark.parametrize("name", SHIPPED_MODELS)
 def test_one_matrix_comes_close_to_each_shipped_models_picture(name):
-    frame = render_scene(320, 180) // 2 + 40
+    frame = render_scene(320, 180) // 3 + 60
     still, *fitted = np.array(by_every_route(name, frame), float)
     assert all(np.abs(each - still).mean() < np.abs(frame - still).mean() / 2 for each in fitted)
 
