@@ -130,6 +130,20 @@ def test_a_wrong_setting_is_refused(restorer, name, value):
         setattr(restorer.stream(), name, value)
 
 
+@pytest.mark.parametrize("model", ["open", "open-aimnet", "retinex"])
+@pytest.mark.parametrize("switch", ["locked", "uniform"])
+def test_one_matrix_holds_nothing_of_the_clarity_that_it_switches_off(model, switch):
+    matrices = []
+    for clarity in (0, 1):
+        stream = Restorer(model, "onnxruntime", clarity=clarity).stream()
+        for _ in range(5):
+            stream(scene())
+        setattr(stream, switch, True)
+        stream(scene())
+        matrices.append(stream.matrix)
+    np.testing.assert_allclose(*matrices, atol=1e-3)
+
+
 def crossed(background, colour, places):
     return [cv2.ellipse(background.copy(), (int(x), 55), (110, 48), 0, 0, 360, colour, -1) for x in places]
 

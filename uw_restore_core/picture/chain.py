@@ -73,17 +73,18 @@ class Chain:
             self._last_clarity = None
             return Plan(look, view, thumbnail, lock.correction(), step.pixels_continue, lock, 1.0, step.seconds)
 
+        clarity = 0.0 if one_matrix else look.clarity  # It differs from place to place.
         # Colour also starts afresh after a lock, and after a change of clarity.
-        colour_step = step._replace(continues=step.continues and look.clarity == self._last_clarity)
-        self._last_clarity = look.clarity
+        colour_step = step._replace(continues=step.continues and clarity == self._last_clarity)
+        self._last_clarity = clarity
         evidence = self._evidence(thumbnail, colour_step, look.smoothing)
         correction = evidence.allowed(self._unguarded(thumbnail))
-        if look.clarity and not one_matrix:  # It differs from place to place.
+        if clarity:
             left = self._noise_left if look.cleans and step.pixels_continue else 1.0
             noise = restored_noise(view.filled(sample_noise(view.cropped(frame))), correction, left)
             following = min(step.seconds / look.smoothing, 1) if colour_step.continues and look.smoothing else 1
             self._noise += (noise - self._noise) * following
-            correction = clarify(thumbnail, correction, look.clarity, self._noise)
+            correction = clarify(thumbnail, correction, clarity, self._noise)
         correction = self._steadier(cells, correction, colour_step, look.smoothing)
         black = self._black(cells, colour_step, look.smoothing)
         if one_matrix:
