@@ -87,6 +87,7 @@ CASES = {
     "dim": lambda: restorer()(scene(0.12)),
     "dim, brightened for the model": lambda: for_ordinary_light()(scene(0.12)),
     "guard: nearly unlit": lambda: restorer()(scene(0.028)),
+    "guard: dark, with little relief": lambda: restorer()(scene(0.035)),
     "guard: nearly featureless": lambda: restorer()(shot(faded(0.05))),
     "guard: grey": lambda: restorer()(scene()[..., [1, 1, 1]]),
     "clarity: half": lambda: restorer(clarity=0.5)(lamp_lit()),
@@ -127,6 +128,7 @@ def test_the_picture_is_as_recorded(name):
 STEPS = {
     "dim, brightened for the model": (Model, "least_light", 0.0),
     "guard: nearly unlit": (guards, "_UNLIT", (-1, 0)),
+    "guard: dark, with little relief": (guards, "_RELIEF", (-1, 0)),
     "guard: nearly featureless": (guards, "_structure", lambda *_: 1.0),
     "guard: grey": (guards, "_FAINT", (-1, 0)),
     "headroom": (extremes, "_dimming", lambda *_: None),
