@@ -311,6 +311,9 @@ def test_local_time_is_in_the_table_but_never_passes_for_utc(cli, tmp_path, out)
     assert not exif(out / "raw" / row["still"])
 
 
+ENCODED = {}  # Once for each kind of file: x264 does not always encode the same frames alike.
+
+
 def lossy_video(path, b_frames, is_lost):
     """A key frame starts each ten frames, and the sixth packet of each is lost or has a hole."""
     grain = np.random.default_rng(0).integers(-30, 30, SCENE.shape)
@@ -319,10 +322,11 @@ def lossy_video(path, b_frames, is_lost):
         video = file.add_stream("libx264", 25, width=160, height=96, options=options)
         soft = cv2.GaussianBlur(np.clip(SCENE + grain, 0, 255).astype(np.uint8), (0, 0), 1)
         frames = [av.VideoFrame.from_ndarray(np.roll(soft, n * n, 1), "rgb24") for n in range(20)]
-        for number, packet in enumerate([each for frame in [*frames, None] for each in video.encode(frame)]):
-            if number % 10 == 5 and is_lost is not None:
-                whole, packet = packet, av.Packet(bytes(packet)[: packet.size // 3])
-                packet.pts, packet.dts, packet.time_base, packet.stream = whole.pts, whole.dts, whole.time_base, video
+        encoded = [each for frame in [*frames, None] for each in video.encode(frame)]
+        fields = [(bytes(each), each.pts, each.dts, each.time_base, each.is_keyframe) for each in encoded]
+        for number, (payload, *rest) in enumerate(ENCODED.setdefault((path.suffix, b_frames), fields)):
+            packet = av.Packet(payload[: len(payload) // 3] if number % 10 == 5 and is_lost is not None else payload)
+            packet.pts, packet.dts, packet.time_base, packet.is_keyframe, packet.stream = *rest, video
             if number % 10 != 5 or not is_lost:
                 file.mux(packet)
     return path
