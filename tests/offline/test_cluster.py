@@ -2,10 +2,9 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -37,8 +36,17 @@ def dask(*arguments):
             process.kill()
 
 
+@contextmanager
 def worker(client, name):
-    return dask("worker", client.scheduler.address, "--name", name, "--nthreads", 1, "--no-nanny")
+    """The scheduler knows of it from the start, and has forgotten it at the end."""
+
+    def is_known():
+        return any(info["name"] == name for info in client.scheduler_info()["workers"].values())
+
+    with dask("worker", client.scheduler.address, "--name", name, "--nthreads", 1, "--no-nanny") as process:
+        wait_until(is_known)
+        yield process
+    wait_until(lambda: not is_known())
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +57,6 @@ def client(tmp_path_factory):
         wait_until(lambda: file.exists() and file.read_text().endswith("}"))
         client = stack.enter_context(distributed.Client(json.loads(file.read_text())["address"], timeout=120))
         stack.enter_context(worker(client, "steady"))
-        client.wait_for_workers(1, timeout=120)
         yield client
 
 
@@ -64,37 +71,47 @@ def test_results_equal_a_local_runs(client, cli, fingerprint, tmp_path, monkeypa
     assert fingerprint(Path("far")) == fingerprint(Path("near"))
 
 
-def test_a_worker_of_another_version_is_refused_by_name_and_one_that_is_killed_costs_a_retry(
-    client, restorer, tmp_path, capsys
+@pytest.fixture
+def outdated(client):
+    """The steady worker has another version meanwhile."""
+
+    def become(version):
+        __import__("uw_restore_core").__version__ = version
+
+    steady = [place for place, info in client.scheduler_info()["workers"].items() if info["name"] == "steady"]
+    client.run(become, "0.0.1", workers=steady)
+    yield
+    client.run(become, uw_restore_core.__version__, workers=steady)
+
+
+def test_a_worker_of_another_version_is_refused_by_name(client, outdated, restorer, tmp_path, capsys):
+    with worker(client, "good"):
+        assert run_by_name(tmp_path, "abcd", restorer, cluster=client.scheduler.address) == 0
+    refusals = [line for line in capsys.readouterr().err.splitlines() if "refused" in line]
+    assert len(refusals) == 1 and "worker steady at" in refusals[0] and "uw_restore 0.0.1" in refusals[0]
+
+
+def test_a_killed_worker_costs_a_retry_and_is_waited_for_though_the_rest_are_refused(
+    client, outdated, restorer, tmp_path, monkeypatch
 ):
-    address = client.scheduler.address
-    with worker(client, "odd") as odd:
-        client.wait_for_workers(2, timeout=120)
-        places = {info["name"]: place for place, info in client.scheduler_info()["workers"].items()}
+    said = []
+    monkeypatch.setattr(cluster, "say", lambda text, stderr: said.append(text))
+    with ExitStack() as workers, ThreadPoolExecutor(1) as accidents:
+        killed = workers.enter_context(worker(client, "killed"))
 
-        def as_version(version, name):
-            client.run(lambda: setattr(__import__("uw_restore_core"), "__version__", version), workers=[places[name]])
-
-        as_version("0.0.1", "steady")
-        said = []
-
-        def kill_in_mid_file():
+        def kill_in_mid_file_and_replace():
             try:
                 wait_until(lambda: list(tmp_path.glob("out/.partial-*.png")) and attempts(tmp_path, "slow_once"))
-                said.append(attempts(tmp_path, "slow_once")[0][1] == odd.pid)
+                killed.kill()
+                wait_until(lambda: any("Waiting for a worker" in text for text in said))
             finally:
-                as_version(uw_restore_core.__version__, "steady")
-                odd.send_signal(signal.SIGKILL)
+                workers.enter_context(worker(client, "replacement"))
 
-        assert run_by_name(tmp_path / "first", "abcd", restorer, cluster=address) == 0
-        refusals = [line for line in capsys.readouterr().err.splitlines() if "refused" in line]
-        assert len(refusals) == 1 and "worker steady at" in refusals[0] and "uw_restore 0.0.1" in refusals[0]
-
-        killer = threading.Thread(target=kill_in_mid_file)
-        killer.start()
-        status = run_by_name(tmp_path, ["slow_once"], restorer, cluster=address)
-        killer.join()
-    assert (status, said, len(attempts(tmp_path, "slow_once"))) == (0, [True], 2)
+        accident = accidents.submit(kill_in_mid_file_and_replace)
+        status = run_by_name(tmp_path, ["slow_once"], restorer, cluster=client.scheduler.address)
+        accident.result()
+    parents = [parent for _, parent, _ in attempts(tmp_path, "slow_once")]
+    assert (status, parents[0], len(parents)) == (0, killed.pid, 2)
     assert os.listdir(tmp_path / "out") == ["slow_once.png"]
     assert (tmp_path / "out/slow_once.png").read_bytes().startswith(b"\x89PNG")
 

@@ -45,6 +45,7 @@ class ClusterWorkers:
         self._run = f"uw-restore-{uuid.uuid4().hex[:12]}"
         self._call = _remote_call()
         self._threads: dict[str, int] = {}
+        self._seen: set[str] = set()
         self._refused: set[str] = set()
         self._counted = -_ROLL_CALL_SECONDS
         self._is_waiting = False
@@ -115,8 +116,10 @@ class ClusterWorkers:
             if self._client.status != "running":
                 raise self._lost_scheduler(ConnectionError("the connection closed"))
             self._threads, self._counted = self._client.nthreads(), time.monotonic()
+            self._seen.update(self._threads)
         fit = {address: count for address, count in self._threads.items() if address not in self._refused}
-        if self._threads and not fit:
+        # One that has left unrefused may come back, as after a crash or a job's requeuing.
+        if self._seen and self._seen <= self._refused:
             raise RestoreError("Every worker of the cluster was refused. Mend them as said above, and run again.")
         if not fit and not self._is_waiting:
             say("Waiting for a worker to join the cluster.", stderr=True)
