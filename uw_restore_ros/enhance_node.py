@@ -5,6 +5,7 @@ import signal
 import sys
 
 from uw_restore_core.live.allocator import keep_freed_frames
+from uw_restore_ros.unattended.dead_segments import free_dead_segments
 from uw_restore_ros.unattended.heartbeat import Heartbeat, launch_folder
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -18,6 +19,7 @@ def main() -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda received, _: stop_requests.append(received))
     keep_freed_frames()
+    free_dead_segments()
     status = _run(stop_requests)
     # Ctrl-C under launch arrives twice, and Python drops its handlers as it exits.
     for number in _STOP_SIGNALS:

@@ -1,8 +1,10 @@
 """The watchdog, with the part of launch played here: launch itself is not on PyPI. test_launch.py uses the real one."""
 
 import configparser
+import contextlib
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +17,8 @@ import pytest
 
 from uw_restore_core import RestoreError
 from uw_restore_core.media.pixels import decode_image
+from uw_restore_ros.unattended.dead_ports import DeadPorts
+from uw_restore_ros.unattended.dead_segments import free_dead_segments
 from uw_restore_ros.unattended.heartbeat import FOLDER_VARIABLE, Heartbeat
 from uw_restore_ros.unattended.memory import Memory
 from uw_restore_ros.unattended.watchdog import CHECK_SECONDS, Watchdog
@@ -116,6 +120,56 @@ def test_a_killed_nodes_shared_memory_port_is_kept_from_its_next_life(watchdog, 
             watchdog.heart.beat(True, stuck=False)
             watchdog.check(child.pid)
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_a_new_launch_keeps_the_latest_ports_of_killed_ones_until_each_of_its_nodes_has_its_own(tmp_path):
+    def can_be_taken(lock):
+        with lock.open() as file, contextlib.suppress(BlockingIOError):
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
+        return False
+
+    *dead, alive = locks = [tmp_path / f"fastdds_port{7100 - number}_el" for number in range(61)]
+    for made, lock in enumerate(locks):
+        lock.with_name(lock.name.removesuffix("_el")).touch()
+        lock.touch()
+        os.utime(lock, (made, made))
+    with alive.open() as owner:
+        fcntl.flock(owner, fcntl.LOCK_EX)
+        first, second = DeadPorts(tmp_path), DeadPorts(tmp_path)
+    first.release()
+    assert list(map(can_be_taken, dead)) == [True] * 12 + [False] * 48
+    second.release()
+    assert all(map(can_be_taken, locks))
+
+
+def test_only_shared_memory_whose_owner_is_dead_is_freed(tmp_path):
+    def leave(*names):
+        for name in names:
+            (tmp_path / name).touch()
+            (tmp_path / f"{name}_el").touch()
+
+    leave("fastrtps_0123456789abcdef", "fastrtps_port7413", "fast_of_another_program")
+    (tmp_path / "fastrtps_00000000000000aa").touch()  # Without a lock, nothing says that it is dead.
+    (tmp_path / "fastrtps_00000000000000bb_el").touch()  # Its owner is about to lock it.
+    kept = set(tmp_path.iterdir())
+    leave("fastrtps_fedcba9876543210", "fastdds_fedcba9876543210")
+    with (tmp_path / "fastrtps_0123456789abcdef_el").open() as living:
+        fcntl.flock(living, fcntl.LOCK_EX)
+        free_dead_segments(tmp_path)
+    assert set(tmp_path.iterdir()) == kept
+
+
+def test_a_node_that_is_alone_on_its_machine_frees_the_shared_memory_of_its_last_life(bench):
+    def one_life(ending):
+        node = bench.start(env=os.environ | {"ROS_DOMAIN_ID": "19"})  # No bench is there to tidy up.
+        bench.wait(lambda: "restored/image" in node.log)
+        segments = re.findall(r"/dev/shm/fast\w+_[0-9a-f]{16}", Path(f"/proc/{node.process.pid}/maps").read_text())
+        node.stop(ending)
+        return segments
+
+    segments = one_life(signal.SIGKILL)
+    one_life(signal.SIGINT)
+    assert segments and not any(map(os.path.exists, segments))
 
 
 def test_a_hung_node_is_killed_and_its_next_life_has_its_settings_and_lock(bench, watchdog, tmp_path):

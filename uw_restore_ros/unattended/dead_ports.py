@@ -1,4 +1,4 @@
-"""Keeps a respawned node off the shared-memory ports of its earlier lives.
+"""Keeps a node off the shared-memory ports of its earlier lives, in this launch or in one that was killed.
 
 If a process is killed between two messages, Fast DDS's senders never notice, and write to its dead port for ever. A new
 process that takes the same port number then hears nothing from them. One that finds the port locked takes the next.
@@ -12,13 +12,16 @@ from pathlib import Path
 
 _PORT_LOCK = re.compile(r"/fast(rtps|dds)_port\d+_el$")
 _MOST_PORTS = 48  # Fast DDS tries a hundred.
+_SHARED = fcntl.LOCK_SH | fcntl.LOCK_NB  # Each node of a launch holds the same ports, until it has its own.
 
 
 class DeadPorts:
-    def __init__(self) -> None:
+    def __init__(self, folder: Path = Path("/dev/shm")) -> None:
+        """Holds those that are dead already, for the node's first life."""
         self._living: list[str] = []
-        self._dead: list[str] = []
+        self._dead = _abandoned_locks(folder)
         self._held = ExitStack()
+        self.hold(killed=False)
 
     def note(self, pid: int) -> None:
         """Look while the node lives."""
@@ -35,7 +38,17 @@ class DeadPorts:
         self._living = []
         for path in self._dead:
             with suppress(OSError):  # Another process has the port by now.
-                fcntl.flock(self._held.enter_context(Path(path).open("ab")), fcntl.LOCK_EX | fcntl.LOCK_NB)  # noqa: SIM115
+                fcntl.flock(self._held.enter_context(Path(path).open("ab")), _SHARED)  # noqa: SIM115
 
     def release(self) -> None:
         self._held.close()
+
+
+def _abandoned_locks(folder: Path) -> list[str]:
+    """The oldest first."""
+    made = {}
+    for path in filter(_PORT_LOCK.search, map(str, folder.glob("fast*"))):
+        with suppress(OSError), Path(path).open("rb") as file:  # Its owner lives, or has just ended.
+            fcntl.flock(file, _SHARED)
+            made[path] = os.fstat(file.fileno()).st_mtime
+    return sorted(made, key=made.__getitem__)
