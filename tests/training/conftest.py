@@ -27,6 +27,14 @@ prior: {size: 8, patch_size: 2, layers: 1, heads: 2, head_width: 16}
 """
 
 
+@pytest.fixture(autouse=True)
+def same_draws():
+    """Otherwise a test's random numbers would depend on which tests its worker ran before."""
+    import torch
+
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """Pairs, unlabelled images, RGB-D scenes, random ResNet weights and a miniature recipe."""
