@@ -72,8 +72,10 @@ def evidence_in(thumbnail: Array) -> Evidence:
 
 def _lit(cells: Array, clear: Array, ceiling: float, detail: float) -> float:
     """From 0 to 1. A codec clots noise into what passes for faint detail, so what might be black must show more."""
+    if (above_black := ramp(ceiling - BRIGHTEST_BLACK * LEVEL, *_UNLIT)) == 1:
+        return 1.0
     relief = math.hypot(detail, (_BOX @ luminance(cells) @ _BOX.T)[clear[_INNER].view(bool)].std())
-    return ramp(ceiling, *_UNLIT) * max(ramp(relief, *_RELIEF), ramp(ceiling - BRIGHTEST_BLACK * LEVEL, *_UNLIT))
+    return ramp(ceiling, *_UNLIT) * max(ramp(relief, *_RELIEF), above_black)
 
 
 def _clear_of_overlays(thumbnail: Array, ceiling: float) -> Array:

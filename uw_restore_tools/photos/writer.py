@@ -39,8 +39,8 @@ def write_photo(photo: Photo, path: Path, origin: str = "", only_over: Snapshot 
     lost: list[str] = []
     photo = _in_space_to_store(photo, kind)
     samples, beside = _samples(photo, kind, lost), dict(photo.sidecars)
-    if photo.outside is not None and kind in _OPAQUE:
-        beside[sidecars.MASK] = surround.mask_file(photo.outside)
+    if (outside := _outside_for_mask_file(photo, path)) is not None:
+        beside[sidecars.MASK] = surround.mask_file(outside)
     metadata = _metadata_for(photo, kind, lost)
     with atomic_path(path, only_over) as temporary:
         try:
@@ -60,8 +60,12 @@ def write_photo(photo: Photo, path: Path, origin: str = "", only_over: Snapshot 
 
 
 def stray_sidecars(photo: Photo, path: Path) -> list[Path]:
-    has_mask_file = photo.outside is not None and PHOTO_FORMATS[path.suffix.lower()] in _OPAQUE
+    has_mask_file = _outside_for_mask_file(photo, path) is not None
     return sidecars.strays(path, [*photo.sidecars, *[sidecars.MASK] * has_mask_file])
+
+
+def _outside_for_mask_file(photo: Photo, path: Path) -> Array | None:
+    return photo.outside if PHOTO_FORMATS[path.suffix.lower()] in _OPAQUE else None
 
 
 def _in_space_to_store(photo: Photo, kind: str) -> Photo:
