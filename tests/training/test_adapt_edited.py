@@ -9,8 +9,8 @@ from PIL import Image
 from uw_restore_core import RestoreError, Restorer
 from uw_restore_core.backends.model import load_model
 from uw_restore_core.media.reef import render_scene
-from uw_restore_training.adapting.edits import find_edits, mismatch
-from uw_restore_training.adapting.style import split_edits, verdict_on
+from uw_restore_training.adapting.edits import Edit, Edits, find_edits, mismatch
+from uw_restore_training.adapting.style import adapt_to_edits, split_edits, verdict_on
 from uw_restore_training.adapting.taste import fit_taste
 from uw_restore_training.data.folders import to_batch
 from uw_restore_training.export import export_model, load_network
@@ -145,6 +145,21 @@ def test_a_style_is_learned_reported_and_keeps_the_terms_of_its_start(command, t
     assert "No gain" in printed and load_model(model).terms == "non-commercial"
 
 
+def test_the_report_is_of_unseen_photos_and_the_model_then_learns_from_them_too(tmp_path):
+    """The held-out edits are the only ones from their water, and have a style of their own."""
+    pairs = [Edit(f"{seed}", photo(seed), house_style(photo(seed))) for seed in range(12)]
+    _, held = split_edits(list(range(12)))
+    green = np.array([1, 1, 0.3])
+    for seed in held:
+        pairs[seed] = Edit(
+            f"{seed}", (photo(seed) * green).astype(np.uint8), house_style(photo(seed))[..., ::-1].copy()
+        )
+    adapt_to_edits(Edits(pairs), "open", tmp_path / "model.onnx")
+    reported = json.loads((tmp_path / "model_adaptation/report.json").read_text())["scores"]["after"]["psnr"]
+    restore = Restorer(tmp_path / "model.onnx")
+    assert np.mean([cv2.PSNR(restore(pairs[seed].raw), pairs[seed].edited) for seed in held]) > reported + 6
+
+
 @pytest.mark.parametrize("start", ["open", "open-aimnet"])
 @torch.no_grad()
 def test_edits_that_change_nothing_leave_the_model_as_it_was(start):
@@ -161,6 +176,7 @@ def test_a_style_holds_in_dim_light_and_beside_an_overlay(styled):
     assert cv2.absdiff(restore(overlaid), restore(raw))[60:].mean() < 8
     red, green, blue = restore(raw // 8).mean((0, 1))
     assert red > green > blue
+    assert np.abs((red, green, blue) - restore(raw).mean((0, 1))).max() < 25
 
 
 def test_a_styled_model_is_refused_as_a_start(styled):

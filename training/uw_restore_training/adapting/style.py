@@ -28,14 +28,20 @@ def adapt_to_edits(edits: Edits, start: str, output: Path) -> str:
     model, network, folder = load_model(start), load_network(start), run_folder(output)
     if len(edits.pairs) < MIN_EDITS:
         raise RestoreError(f"{len(edits.pairs)} edits can be used. Give at least {MIN_EDITS}, and better a few dozen.")
-    training, held_out = split_edits(edits.pairs)
-    chosen = np.linspace(0, len(training) - 1, min(len(training), MOST_EDITS)).round().astype(int)
-    pairs = ((training[index].raw, training[index].edited) for index in chosen)
-    raws, edited = (to_batch(squash(each, FRAME_SIZE) for each in side) / 255 for side in zip(*pairs, strict=True))
-    # The user's own pictures narrow nobody's terms, so the result has those of the start.
     fitted = folder / "model.onnx"
-    export_model(fit_taste(network, raws, edited), model.metadata.get("recipe", ""), fitted, model.terms)
+
+    def fit(pairs: list[Edit]) -> None:
+        chosen = np.linspace(0, len(pairs) - 1, min(len(pairs), MOST_EDITS)).round().astype(int)
+        sides = zip(*((pairs[index].raw, pairs[index].edited) for index in chosen), strict=True)
+        raws, edited = (to_batch(squash(each, FRAME_SIZE) for each in side) / 255 for side in sides)
+        # The user's own pictures narrow nobody's terms, so the result has those of the start.
+        export_model(fit_taste(network, raws, edited), model.metadata.get("recipe", ""), fitted, model.terms)
+
+    training, held_out = split_edits(edits.pairs)
+    fit(training)
     verdict = _report(held_out, edits, Restorer(start, "onnxruntime"), Restorer(fitted, "onnxruntime"), folder)
+    if len(training) < MOST_EDITS:  # Each edit may be the only one from its water.
+        fit(edits.pairs)
     publish(fitted, output)
     return verdict
 

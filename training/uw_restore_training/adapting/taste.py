@@ -14,8 +14,10 @@ MOST_EDITS = 100
 """The time grows with the cube of their number."""
 
 _SAMPLES_A_SIDE, _FOLDS = 64, 5
-# How much of an edit is taken for chance. The one that best foretells edits that were left out wins.
+# How much of an edit is taken for chance. Each counts by how well it foretells edits that were left out.
 _DOUBTS = (0.004, 0.012, 0.04, 0.12, 0.4, 1.2)
+_WHIM = 25
+"""Nobody edits two like photos alike. This many doubts of each operation's amount belong to the one photo."""
 
 
 @torch.no_grad()
@@ -26,19 +28,22 @@ def fit_taste(start: Corrector, raws: Tensor, edits: Tensor) -> Styled:
     likenesses, photos = likeness(waters, waters), torch.arange(len(raws))
 
     def weights(known: Tensor, doubt: float) -> Tensor:
-        system = (grams[known, :, None] * likenesses[known][:, None, known, None]).flatten(2).flatten(0, 1)
+        shared = likenesses[known][:, known] + _WHIM * doubt * torch.eye(len(known))
+        system = (grams[known, :, None] * shared[:, None, :, None]).flatten(2).flatten(0, 1)
         system.diagonal().add_(doubt)
         return torch.linalg.solve(system, targets[known].flatten()).view(-1, OPERATIONS)
 
-    def error_when_left_out(doubt: float) -> float:
+    def log_likelihood_when_left_out(doubt: float) -> Tensor:
         amounts = torch.empty_like(targets)
         for fold in range(_FOLDS):
             out = photos % _FOLDS == fold
             amounts[out] = likenesses[out][:, ~out] @ weights(photos[~out], doubt)
         gains = (amounts * (2 * targets - (grams @ amounts[..., None])[..., 0])).sum(1)
-        return float((errors - gains + 1e-4).log().mean())
+        return -(errors - gains + 1e-4).log().sum() / 2
 
-    return Styled(start, waters.float(), weights(photos, min(_DOUBTS, key=error_when_left_out)).float())
+    shares = torch.stack([log_likelihood_when_left_out(doubt) for doubt in _DOUBTS]).softmax(0)
+    choices = torch.stack([weights(photos, doubt) for doubt in _DOUBTS], -1)
+    return Styled(start, waters.float(), (choices @ shares).float())
 
 
 def _study(start: Corrector, raw: Tensor, edit: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

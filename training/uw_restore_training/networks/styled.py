@@ -67,10 +67,12 @@ class Styled(Corrector):
         self.start = start
         self.register_buffer("waters", waters)
         self.register_buffer("weights", weights)
+        # The edits say nothing of dimmer frames than their own, so those are taken for the dimmest of them.
+        self._least_light = max(_LEAST_LIGHT, float((2 * waters[:, 0] + waters[:, 1:4].amax(1)).min()))
 
     def forward(self, thumbnail: Tensor) -> Prediction:
         plain = self.start(thumbnail)
-        scene = describe(thumbnail, plain)
+        scene = describe(thumbnail, plain, self._least_light)
         change = Change.of((likeness(scene.water, self.waters)[..., None] * self.weights).sum(1), scene)
         raw = self.to_map_size(thumbnail)
         picture = plain.gain * transform(raw, plain.matrix) + plain.offset
@@ -87,7 +89,7 @@ class Styled(Corrector):
         return Prediction(matrix, gain, styled - gain * transform(raw, matrix))
 
 
-def describe(thumbnail: Tensor, prediction: Prediction) -> Scene:
+def describe(thumbnail: Tensor, prediction: Prediction, least_light: float = _LEAST_LIGHT) -> Scene:
     size = int(thumbnail.shape[-1])
     trust = torch.ones_like(thumbnail[:, :1]) if prediction.trust is None else resize(prediction.trust.sigmoid(), size)
 
@@ -96,7 +98,7 @@ def describe(thumbnail: Tensor, prediction: Prediction) -> Scene:
 
     raw_mean = average(thumbnail)
     deviation = (average((thumbnail - raw_mean[..., None]) ** 2) + 1e-6).sqrt()
-    exposure = (_LEAST_LIGHT / (raw_mean.amax(1, keepdim=True) + 0.005)).clamp(min=1)
+    exposure = (least_light / (raw_mean.amax(1, keepdim=True) + 0.005)).clamp(min=1)
     raw_mean, deviation = raw_mean * exposure, deviation * exposure
     light, contrast = raw_mean.mean(1, keepdim=True), deviation.mean(1, keepdim=True)
     water = torch.cat([light / 2, raw_mean - light, 3 * contrast, deviation - contrast], 1).flatten(1)
