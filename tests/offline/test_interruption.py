@@ -158,3 +158,27 @@ def test_reading_restoring_and_writing_overlap_in_order():
                 all_three.wait()
             save(item)
     assert written == list(range(50))
+
+
+@pytest.mark.parametrize("stage", ["read", "write"])
+def test_an_interrupt_as_a_thread_starts_leaves_it_no_work_on_files_that_are_then_closed(monkeypatch, stage):
+    start_thread, started, closed, late = threading.Thread.start, [], threading.Event(), []
+    has_begun = threading.Event()
+
+    def start_and_interrupt(thread):
+        start_thread(thread)
+        started.append(thread)
+        has_begun.wait(0.2)
+        raise KeyboardInterrupt
+
+    def use_file(_=None):
+        has_begun.set()
+        late.append(closed.wait(1))
+
+    monkeypatch.setattr(threading.Thread, "start", start_and_interrupt)
+    opened = read_ahead(map(use_file, [0])) if stage == "read" else write_behind(use_file)
+    with pytest.raises(KeyboardInterrupt), opened as use:
+        next(use) if stage == "read" else use(0)
+    closed.set()
+    started[0].join(60)
+    assert not any(late)

@@ -19,6 +19,8 @@ def _worker() -> Iterator[ThreadPoolExecutor]:
     """One thread that has stopped when the block ends, so that the files it used can then be closed or removed."""
     pool = ThreadPoolExecutor(1)
     try:
+        # The pool never waits for a thread whose start was interrupted, so it starts on a task that touches nothing.
+        pool.submit(lambda: None)
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
